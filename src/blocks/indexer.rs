@@ -1,0 +1,85 @@
+//! Derives index entries from blocks. Writing, replay and rebuilding all go through here.
+
+use crate::format::block::Block;
+use crate::format::manifest::Tally;
+use crate::format::node::Address;
+use crate::format::record::{Place, Record, Records};
+use crate::format::{MAX_VALUE_LEN, Parsed, require};
+
+const BROKEN: &str = "the parts of a value do not follow each other";
+
+/// Follows the blocks of one file, in order.
+#[derive(Default)]
+pub struct Indexer {
+    position: u64,
+    pub tally: Tally,
+    /// The value whose last part is still to come.
+    unfinished: Option<(Vec<u8>, Address)>,
+}
+
+impl Indexer {
+    pub fn new(position: u64, tally: Tally) -> Self {
+        Self { position, tally, unfinished: None }
+    }
+
+    /// Where the value that is still unfinished starts.
+    pub fn unfinished(&self) -> Option<u64> {
+        self.unfinished.as_ref().map(|(_, address)| address.offset)
+    }
+
+    /// Forgets the unfinished value, and returns its key and where it starts.
+    pub fn abandon(&mut self) -> Option<(Vec<u8>, u64)> {
+        self.unfinished.take().map(|(key, address)| (key, address.offset))
+    }
+
+    /// Emits each record that `block` completes: its key, and its address unless it is a tombstone.
+    pub fn visit(
+        &mut self,
+        block: &Block<'_>,
+        emit: &mut impl FnMut(&[u8], Option<Address>),
+    ) -> Parsed<()> {
+        // Records share the block's length by their own, so that dead space can be summed by key.
+        let weight = |record: &Record<'_>, place: &Place| (record.key.len() + place.len + 1) as u64;
+        let (mut records, mut total) = (Records::of(block)?, 0);
+        while let Some((record, place)) = records.read()? {
+            total += weight(&record, &place);
+        }
+        require(total > 0 || self.unfinished.is_none(), BROKEN)?;
+        self.tally.empty_run =
+            if records.plain_len == 0 { self.tally.empty_run.saturating_add(1) } else { 0 };
+        records.rewind();
+        while let Some((record, place)) = records.read()? {
+            let stored = (block.head.len as u64 * weight(&record, &place) / total).max(1);
+            let mut address = Address {
+                position: self.position,
+                offset: block.offset,
+                slot: place.slot,
+                len: place.len as u64,
+                stored,
+            };
+            if let Some((key, start)) = &self.unfinished {
+                let follows = key == record.key && start.len == record.value_offset;
+                require(follows && start.len + address.len <= MAX_VALUE_LEN, BROKEN)?;
+                address = Address {
+                    len: start.len + address.len,
+                    stored: start.stored + stored,
+                    ..*start
+                };
+            } else {
+                require(record.value_offset == 0, BROKEN)?;
+            }
+            self.unfinished = record.more.then(|| (record.key.to_vec(), address));
+            let tally = &mut self.tally;
+            if record.tombstone {
+                tally.tombstone_bytes = tally.tombstone_bytes.saturating_add(stored);
+                emit(record.key, None);
+            } else if !record.more {
+                tally.values = tally.values.saturating_add(1);
+                tally.raw_bytes = tally.raw_bytes.saturating_add(address.len);
+                tally.value_bytes = tally.value_bytes.saturating_add(address.stored);
+                emit(record.key, Some(address));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,72 @@
+//! Files of blocks. Journals and segments are both such files, so they share one way to be written,
+//! walked, indexed and read.
+
+mod encoding;
+mod indexer;
+mod packer;
+pub mod value;
+mod walker;
+
+use std::borrow::Cow;
+use std::path::Path;
+use std::sync::Arc;
+
+pub use encoding::{Dictionary, Encoding};
+pub use indexer::Indexer;
+pub use packer::{PART_LEN, Packer, parts};
+pub use walker::Walker;
+
+use crate::disk::File;
+use crate::error::{Error, Result};
+use crate::format::Parsed;
+use crate::format::block::{Binding, Block, CUT, MAX_ENVELOPE_LEN};
+
+/// A journal or a segment, up to some length.
+pub trait BlockFile: Send + Sync {
+    fn path(&self) -> &Path;
+
+    fn binding(&self) -> Binding;
+
+    /// The open file, for reading in sequence.
+    fn file(&self) -> Result<Arc<File>>;
+
+    /// At least `len` bytes from `offset` on, or fewer where the file ends.
+    fn bytes(&self, offset: u64, len: usize) -> Result<Cow<'_, [u8]>>;
+
+    /// How the bodies are compressed, if they are.
+    fn encoding(&self) -> Result<Option<&Encoding>>;
+}
+
+impl dyn BlockFile + '_ {
+    /// Names this file and `offset` in a parser's fault.
+    #[inline]
+    pub fn at<T>(&self, offset: u64, parsed: Parsed<T>) -> Result<T> {
+        parsed.map_err(|reason| Error::corrupt(self.path(), offset, reason))
+    }
+
+    /// Reads the directory of the block at `offset`, with a first read of about `likely_len` bytes.
+    #[inline]
+    pub fn directory(&self, offset: u64, likely_len: usize) -> Result<Block<'_>> {
+        let binding = self.binding();
+        let mut bytes = self.bytes(offset, likely_len.max(MAX_ENVELOPE_LEN))?;
+        let (_, end) = self.at(offset, binding.envelope.directory_bounds(offset, &bytes))?;
+        if bytes.len() < end {
+            bytes = self.bytes(offset, end)?;
+        }
+        let head = self.at(offset, binding.parse(offset, &bytes))?;
+        Ok(Block { offset, head, bytes })
+    }
+
+    /// Reads the whole block at `offset`. Its body is checked when it is used.
+    #[inline]
+    pub fn block(&self, offset: u64, likely_len: usize) -> Result<Block<'_>> {
+        let mut block = self.directory(offset, likely_len)?;
+        if block.bytes.len() < block.head.len {
+            block.bytes = self.bytes(offset, block.head.len)?;
+        }
+        if block.bytes.len() < block.head.len {
+            return self.at(offset, Err(CUT));
+        }
+        Ok(block)
+    }
+}

@@ -1,0 +1,156 @@
+//! gzip and zlib. Streams go through flate2, and blocks straight through sirocco.
+
+use std::io;
+use std::sync::Arc;
+
+use flate2::Compression;
+use flate2::bufread::{MultiGzDecoder, ZlibDecoder};
+use flate2::write::{GzEncoder, ZlibEncoder};
+use sirocco::Format;
+use sirocco::deflate::{Encoder, Flush, Level, compress_bound};
+use sirocco::inflate::Decoder;
+
+use super::stream::{buffered, finishing, joined};
+use super::{CompressionCodec, Compressor, Decompressor, Input, Output, OutputStream};
+use super::{append_with, check_len, check_level, invalid};
+use crate::error::Result;
+
+const DEFAULT_LEVEL: u8 = 4;
+
+/// gzip (`.gz`), Hadoop's `GzipCodec` and a store's default. The default level is 4.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct GzipCodec(u8);
+
+/// zlib-wrapped DEFLATE (`.deflate`), Hadoop's `DefaultCodec`. The default level is 4.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct DeflateCodec(u8);
+
+impl GzipCodec {
+    /// gzip at a level from 0 (no compression) to 9 (smallest).
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`](crate::Error::InvalidArgument) for any other level.
+    pub fn new(level: i32) -> Result<Self> {
+        check_level("gzip", level, 0..=9).map(|level| Self(level as u8))
+    }
+}
+
+impl DeflateCodec {
+    /// DEFLATE at a level from 0 (no compression) to 9 (smallest).
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`](crate::Error::InvalidArgument) for any other level.
+    pub fn new(level: i32) -> Result<Self> {
+        check_level("deflate", level, 0..=9).map(|level| Self(level as u8))
+    }
+}
+
+impl Default for GzipCodec {
+    fn default() -> Self {
+        Self(DEFAULT_LEVEL)
+    }
+}
+
+impl Default for DeflateCodec {
+    fn default() -> Self {
+        Self(DEFAULT_LEVEL)
+    }
+}
+
+/// The two differ only in their streams: blocks need no wrapper, as the store checks them itself.
+macro_rules! shared_methods {
+    () => {
+        fn create_compressor(&self, _: Option<&[u8]>) -> io::Result<Box<dyn Compressor>> {
+            Ok(Box::new(Deflater(Encoder::new(Format::Deflate, Level::new(self.0)))))
+        }
+
+        fn create_decompressor(&self, _: Option<&[u8]>) -> io::Result<Box<dyn Decompressor>> {
+            Ok(Box::new(Inflater(Decoder::new(Format::Deflate))))
+        }
+
+        fn level(&self) -> Option<i32> {
+            Some(self.0.into())
+        }
+
+        fn with_level(&self, level: i32) -> Result<Arc<dyn CompressionCodec>> {
+            Ok(Arc::new(Self::new(level)?))
+        }
+    };
+}
+
+impl CompressionCodec for GzipCodec {
+    fn name(&self) -> &str {
+        "gzip"
+    }
+
+    fn default_extension(&self) -> &str {
+        ".gz"
+    }
+
+    fn create_output_stream<'a>(&self, output: Output<'a>) -> io::Result<OutputStream<'a>> {
+        Ok(finishing(GzEncoder::new(output, Compression::new(self.0.into())), GzEncoder::finish))
+    }
+
+    fn create_input_stream<'a>(&self, input: Input<'a>) -> io::Result<Input<'a>> {
+        Ok(Box::new(MultiGzDecoder::new(buffered(input))))
+    }
+
+    shared_methods!();
+}
+
+impl CompressionCodec for DeflateCodec {
+    fn name(&self) -> &str {
+        "deflate"
+    }
+
+    fn default_extension(&self) -> &str {
+        ".deflate"
+    }
+
+    fn create_output_stream<'a>(&self, output: Output<'a>) -> io::Result<OutputStream<'a>> {
+        Ok(finishing(
+            ZlibEncoder::new(output, Compression::new(self.0.into())),
+            ZlibEncoder::finish,
+        ))
+    }
+
+    fn create_input_stream<'a>(&self, input: Input<'a>) -> io::Result<Input<'a>> {
+        Ok(joined(buffered(input), ZlibDecoder::new, ZlibDecoder::into_inner))
+    }
+
+    shared_methods!();
+}
+
+struct Deflater(Encoder);
+
+impl Compressor for Deflater {
+    fn compress(&mut self, input: &[u8], output: &mut Vec<u8>) -> io::Result<()> {
+        append_with(output, compress_bound(Format::Deflate, input.len()), |room| {
+            let progress = self.0.compress(input, room, Flush::Finish);
+            progress
+                .done
+                .then_some(progress.output.len())
+                .ok_or_else(|| invalid("the output passed its bound"))
+        })
+    }
+}
+
+struct Inflater(Decoder);
+
+impl Decompressor for Inflater {
+    fn decompress(&mut self, input: &[u8], output: &mut [u8], needed: usize) -> io::Result<()> {
+        // The decoder stops before a match that does not fit, and the longest is 258 bytes.
+        let (whole, room) = (output.len(), output.len().min(needed.saturating_add(258)));
+        let progress = self.0.decompress(input, &mut output[..room], true).map_err(invalid)?;
+        let produced = progress.output.len();
+        if progress.done {
+            return check_len(produced, whole);
+        }
+        self.0.reset();
+        if room < whole && produced >= needed {
+            Ok(())
+        } else {
+            Err(invalid("a block is too long"))
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! Snappy in Hadoop's framing.
+
+use std::io;
+
+use snap::raw::{Decoder, Encoder, max_compress_len};
+
+use super::chunked::{WholeChunk, hadoop_reader, hadoop_writer};
+use super::{
+    CompressionCodec, Compressor, Decompressor, Input, Output, OutputStream, append_with, invalid,
+};
+
+/// Snappy (`.snappy`) as Hadoop's `SnappyCodec` frames it. Needs the feature `snappy`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct SnappyCodec;
+
+impl CompressionCodec for SnappyCodec {
+    fn name(&self) -> &str {
+        "snappy"
+    }
+
+    fn default_extension(&self) -> &str {
+        ".snappy"
+    }
+
+    fn create_output_stream<'a>(&self, output: Output<'a>) -> io::Result<OutputStream<'a>> {
+        Ok(hadoop_writer(output, self.create_compressor(None)?, 218_422))
+    }
+
+    fn create_input_stream<'a>(&self, input: Input<'a>) -> io::Result<Input<'a>> {
+        Ok(hadoop_reader(input, decode))
+    }
+
+    fn create_compressor(&self, _: Option<&[u8]>) -> io::Result<Box<dyn Compressor>> {
+        Ok(Box::new(Packer(Encoder::new())))
+    }
+
+    fn create_decompressor(&self, _: Option<&[u8]>) -> io::Result<Box<dyn Decompressor>> {
+        Ok(Box::new(WholeChunk(decode)))
+    }
+}
+
+struct Packer(Encoder);
+
+impl Compressor for Packer {
+    fn compress(&mut self, input: &[u8], output: &mut Vec<u8>) -> io::Result<()> {
+        append_with(output, max_compress_len(input.len()), |room| {
+            self.0.compress(input, room).map_err(invalid)
+        })
+    }
+}
+
+fn decode(input: &[u8], output: &mut [u8]) -> io::Result<usize> {
+    Decoder::new().decompress(input, output).map_err(invalid)
+}

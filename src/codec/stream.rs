@@ -1,0 +1,79 @@
+//! Adapters from the compression crates' streams to ours.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+
+use super::{CompressionOutputStream, Input, Output, OutputStream};
+
+pub fn buffered(input: Input<'_>) -> BufReader<Input<'_>> {
+    BufReader::with_capacity(64 << 10, input)
+}
+
+/// Makes an output stream of an encoder and the function that ends it.
+pub fn finishing<'a, W: Write + Send + 'a>(
+    encoder: W,
+    finish: fn(W) -> io::Result<Output<'a>>,
+) -> OutputStream<'a> {
+    Box::new(Finishing { encoder, finish })
+}
+
+struct Finishing<'a, W> {
+    encoder: W,
+    finish: fn(W) -> io::Result<Output<'a>>,
+}
+
+impl<W: Write> Write for Finishing<'_, W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.encoder.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.encoder.flush()
+    }
+}
+
+impl<W: Write + Send> CompressionOutputStream for Finishing<'_, W> {
+    fn finish(self: Box<Self>) -> io::Result<()> {
+        (self.finish)(self.encoder)?.flush()
+    }
+}
+
+/// Reads joined streams with a decoder that stops after one.
+pub fn joined<'a, D: Read + Send + 'a>(
+    input: BufReader<Input<'a>>,
+    start: fn(BufReader<Input<'a>>) -> D,
+    end: fn(D) -> BufReader<Input<'a>>,
+) -> Input<'a> {
+    Box::new(Joined { decoder: Some(start(input)), start, end })
+}
+
+struct Joined<R, D> {
+    decoder: Option<D>,
+    start: fn(R) -> D,
+    end: fn(D) -> R,
+}
+
+impl<R: BufRead, D: Read> Read for Joined<R, D> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while let Some(decoder) = &mut self.decoder {
+            let count = decoder.read(buffer)?;
+            if count > 0 || buffer.is_empty() {
+                return Ok(count);
+            }
+            if let Some(mut input) = self.decoder.take().map(self.end)
+                && !at_end(&mut input)?
+            {
+                self.decoder = Some((self.start)(input));
+            }
+        }
+        Ok(0)
+    }
+}
+
+pub fn at_end(input: &mut impl BufRead) -> io::Result<bool> {
+    loop {
+        match input.fill_buf() {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            filled => return filled.map(<[u8]>::is_empty),
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! Zstandard, with trained dictionaries.
+
+use std::io::{self, Cursor};
+use std::sync::Arc;
+
+use zstd::stream::{read::Decoder, write::Encoder};
+use zstd::{bulk, zstd_safe};
+
+use super::stream::{buffered, finishing};
+use super::{
+    CompressionCodec, Compressor, Decompressor, Input, Output, OutputStream, check_len, check_level,
+};
+use crate::error::Result;
+
+const DICTIONARY_LEN: usize = 110 << 10;
+
+/// Zstandard (`.zst`), Hadoop's `ZStandardCodec`. The default level is 3. Needs the feature `zstd`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ZstdCodec(i32);
+
+impl ZstdCodec {
+    /// zstd at a level from -7 (fastest) to 22 (smallest).
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`](crate::Error::InvalidArgument) for any other level.
+    pub fn new(level: i32) -> Result<Self> {
+        check_level("zstd", level, -7..=22).map(Self)
+    }
+}
+
+impl Default for ZstdCodec {
+    fn default() -> Self {
+        Self(3)
+    }
+}
+
+impl CompressionCodec for ZstdCodec {
+    fn name(&self) -> &str {
+        "zstd"
+    }
+
+    fn default_extension(&self) -> &str {
+        ".zst"
+    }
+
+    fn create_output_stream<'a>(&self, output: Output<'a>) -> io::Result<OutputStream<'a>> {
+        let mut encoder = Encoder::new(output, self.0)?;
+        encoder.include_checksum(true)?;
+        Ok(finishing(encoder, Encoder::finish))
+    }
+
+    fn create_input_stream<'a>(&self, input: Input<'a>) -> io::Result<Input<'a>> {
+        Ok(Box::new(Decoder::with_buffer(buffered(input))?))
+    }
+
+    fn create_compressor(&self, dictionary: Option<&[u8]>) -> io::Result<Box<dyn Compressor>> {
+        Ok(Box::new(Packer(bulk::Compressor::with_dictionary(
+            self.0,
+            dictionary.unwrap_or_default(),
+        )?)))
+    }
+
+    fn create_decompressor(&self, dictionary: Option<&[u8]>) -> io::Result<Box<dyn Decompressor>> {
+        Ok(Box::new(Unpacker(bulk::Decompressor::with_dictionary(dictionary.unwrap_or_default())?)))
+    }
+
+    fn level(&self) -> Option<i32> {
+        Some(self.0)
+    }
+
+    fn with_level(&self, level: i32) -> Result<Arc<dyn CompressionCodec>> {
+        Ok(Arc::new(Self::new(level)?))
+    }
+
+    fn supports_dictionary(&self) -> bool {
+        true
+    }
+
+    fn train_dictionary(&self, samples: &[Vec<u8>]) -> Option<Vec<u8>> {
+        // Each segment carries the dictionary, so it must stay small beside what it describes.
+        let len = DICTIONARY_LEN.min(samples.iter().map(Vec::len).sum::<usize>() / 16);
+        zstd::dict::from_samples(samples, len).ok()
+    }
+}
+
+struct Packer(bulk::Compressor<'static>);
+
+impl Compressor for Packer {
+    fn compress(&mut self, input: &[u8], output: &mut Vec<u8>) -> io::Result<()> {
+        output.reserve(zstd_safe::compress_bound(input.len()));
+        let mut tail = Cursor::new(output);
+        tail.set_position(tail.get_ref().len() as u64);
+        self.0.compress_to_buffer(input, &mut tail).map(drop)
+    }
+}
+
+struct Unpacker(bulk::Decompressor<'static>);
+
+impl Decompressor for Unpacker {
+    fn decompress(&mut self, input: &[u8], output: &mut [u8], _: usize) -> io::Result<()> {
+        check_len(self.0.decompress_to_buffer(input, output)?, output.len())
+    }
+}

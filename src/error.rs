@@ -1,0 +1,213 @@
+//! The crate's one error type.
+
+use std::any::Any;
+use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
+
+/// The result of every fallible call in this crate.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong. A missing key is not an error: it is `Ok(None)`.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The operating system refused a file operation.
+    #[error("cannot {operation} {}: {cause}", path.display())]
+    #[non_exhaustive]
+    Io {
+        /// What was attempted, such as `"write"`.
+        operation: &'static str,
+        /// The file or folder.
+        path: PathBuf,
+        /// The operating system's answer.
+        cause: io::Error,
+    },
+    /// A file of the store is damaged, missing or from another store.
+    #[error("{} is damaged at byte {offset}: {reason} (`repair` saves what is intact)", path.display())]
+    #[non_exhaustive]
+    Corrupt {
+        /// The file.
+        path: PathBuf,
+        /// Where the damaged block starts.
+        offset: u64,
+        /// The check that failed.
+        reason: &'static str,
+    },
+    /// Another handle, in this process or another, has the store open for writing.
+    #[error("{} is locked by another writer; open it read-only or close that writer", path.display())]
+    #[non_exhaustive]
+    Locked {
+        /// The store's folder.
+        path: PathBuf,
+    },
+    /// The path holds no store, and none can be created there.
+    #[error("{} is not a gzstore: {reason}", path.display())]
+    #[non_exhaustive]
+    NotAStore {
+        /// The folder.
+        path: PathBuf,
+        /// What was found instead.
+        reason: &'static str,
+    },
+    /// A newer release of gzstore wrote the file.
+    #[error("{} needs a newer gzstore: it has format version {version}, feature flags {features:#x}", path.display())]
+    #[non_exhaustive]
+    NewerFormat {
+        /// The file.
+        path: PathBuf,
+        /// Its format version.
+        version: u32,
+        /// The features that a reader must support.
+        features: u32,
+    },
+    /// A key, value or metadata is past its limit. Nothing was stored.
+    #[error("the {what} has {len} bytes; the limit is {limit}")]
+    #[non_exhaustive]
+    TooLarge {
+        /// `"key"`, `"value"` or `"metadata"`.
+        what: &'static str,
+        /// Its length in bytes.
+        len: u64,
+        /// The most bytes allowed.
+        limit: u64,
+    },
+    /// An option or argument has a value that cannot be used.
+    #[error("{0}")]
+    InvalidArgument(String),
+    /// The codec is neither compiled in nor registered.
+    #[error("the codec {name:?} is not available: {remedy}")]
+    #[non_exhaustive]
+    UnknownCodec {
+        /// The name that was asked for.
+        name: String,
+        /// The cargo feature to enable, or the codecs that exist.
+        remedy: String,
+    },
+    /// A codec failed to compress or to set itself up.
+    #[error("the codec {name:?} failed: {cause}")]
+    #[non_exhaustive]
+    Codec {
+        /// The codec's name.
+        name: String,
+        /// The codec's error.
+        cause: io::Error,
+    },
+    /// The reader that was to supply a value failed. Nothing was stored.
+    #[error("cannot read the value to store: {0}")]
+    Input(io::Error),
+    /// A read-only handle was asked to write.
+    #[error("{} is open read-only", path.display())]
+    #[non_exhaustive]
+    ReadOnly {
+        /// The store's folder.
+        path: PathBuf,
+    },
+    /// An earlier write or sync failed. Reads go on; writes need a reopen.
+    #[error("{} takes no writes until it is reopened, after: {cause}", path.display())]
+    #[non_exhaustive]
+    Poisoned {
+        /// The store's folder.
+        path: PathBuf,
+        /// The earlier error's message.
+        cause: String,
+    },
+    /// Another handle compacted away a file that this snapshot or iterator needs.
+    #[error("{} was compacted away by the writer; refresh and read again", path.display())]
+    #[non_exhaustive]
+    Stale {
+        /// The segment.
+        path: PathBuf,
+    },
+    /// The value has no location yet, because the writer has not moved it into a segment.
+    #[error("the value is still in {}; it gets a location when the writer flushes", path.display())]
+    #[non_exhaustive]
+    NotFlushed {
+        /// The journal.
+        path: PathBuf,
+    },
+    /// The value does not fit in memory.
+    #[error("cannot allocate {len} bytes for a value in {}; stream it with `reader`", path.display())]
+    #[non_exhaustive]
+    OutOfMemory {
+        /// The file that holds the value.
+        path: PathBuf,
+        /// The value's length in bytes.
+        len: u64,
+    },
+    /// [`Progress::cancel`](crate::Progress::cancel) stopped the operation.
+    #[error("cancelled")]
+    Cancelled,
+    /// A codec, a transform or a background thread panicked.
+    #[error("a worker panicked: {0}")]
+    Panic(String),
+}
+
+impl Error {
+    pub(crate) fn io(operation: &'static str, path: &Path, cause: io::Error) -> Self {
+        Self::Io { operation, path: path.into(), cause }
+    }
+
+    pub(crate) fn corrupt(path: &Path, offset: u64, reason: &'static str) -> Self {
+        Self::Corrupt { path: path.into(), offset, reason }
+    }
+
+    pub(crate) fn is_corrupt(&self) -> bool {
+        matches!(self, Self::Corrupt { .. })
+    }
+
+    pub(crate) fn is_not_found(&self) -> bool {
+        matches!(self, Self::Io { cause, .. } if cause.kind() == io::ErrorKind::NotFound)
+    }
+
+    pub(crate) fn is_failed_sync(&self) -> bool {
+        matches!(self, Self::Io { operation: "sync", .. })
+    }
+
+    fn from_panic(payload: &(dyn Any + Send)) -> Self {
+        let literal = payload.downcast_ref::<&str>().copied();
+        let message = literal.or(payload.downcast_ref::<String>().map(String::as_str));
+        Self::Panic(message.unwrap_or("no message").into())
+    }
+}
+
+impl From<Error> for io::Error {
+    fn from(error: Error) -> Self {
+        let kind = match &error {
+            Error::Io { cause, .. } | Error::Input(cause) => cause.kind(),
+            Error::Corrupt { .. } => io::ErrorKind::InvalidData,
+            Error::OutOfMemory { .. } => io::ErrorKind::OutOfMemory,
+            _ => io::ErrorKind::Other,
+        };
+        Self::new(kind, error)
+    }
+}
+
+/// Runs `work`, turning a panic into an error.
+pub(crate) fn contain<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| Err(Error::from_panic(&*panic)))
+}
+
+/// Separates the errors that a caller can work around from those that it must pass on.
+pub(crate) trait Tolerate<T> {
+    /// `None` if the file does not exist.
+    fn found(self) -> Result<Option<T>>;
+    /// `None` if the file does not exist or is damaged.
+    fn intact(self) -> Result<Option<T>>;
+}
+
+impl<T> Tolerate<T> for Result<T> {
+    fn found(self) -> Result<Option<T>> {
+        match self {
+            Err(error) if error.is_not_found() => Ok(None),
+            other => other.map(Some),
+        }
+    }
+
+    fn intact(self) -> Result<Option<T>> {
+        match self {
+            Err(error) if error.is_corrupt() => Ok(None),
+            other => other.found(),
+        }
+    }
+}

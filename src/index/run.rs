@@ -1,0 +1,221 @@
+//! One run of the index, read in place.
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use crate::disk::{Access, Disk, File, Folder, Map};
+use crate::error::{Error, Result};
+use crate::format::filter::{self, KeyHash, LINE_LEN};
+use crate::format::node::{self, Address, Extent, Footer, Root};
+use crate::format::{Parsed, check, checksum, names};
+
+/// Where new runs go. A reader may not change files, so what it must index stays in memory.
+#[derive(Clone)]
+pub struct Home {
+    pub disk: Disk,
+    pub in_memory: bool,
+}
+
+pub(super) enum Storage {
+    Map(Map),
+    File(File),
+    Memory(Vec<u8>),
+}
+
+/// Removes a run's file when dropped, unless the manifest may list it.
+pub(super) struct Lease {
+    pub disk: Disk,
+    pub id: u64,
+    pub listed: AtomicBool,
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        if !self.listed.load(Relaxed) {
+            self.disk.discard(Folder::Index, &names::run(self.id));
+        }
+    }
+}
+
+pub struct Run {
+    pub id: u64,
+    pub path: PathBuf,
+    pub len: u64,
+    pub(super) footer: Footer,
+    storage: Storage,
+    damaged: AtomicBool,
+    /// After the storage, so that the file is unmapped before it is removed.
+    lease: Option<Lease>,
+}
+
+impl Run {
+    pub fn open(disk: &Disk, id: u64) -> Result<Arc<Self>> {
+        let file = disk.open(Folder::Index, &names::run(id), Access::Read)?;
+        let lease = Lease { disk: disk.clone(), id, listed: true.into() };
+        Self::new(disk, id, Storage::File(file), Some(lease))
+    }
+
+    pub(super) fn new(
+        disk: &Disk,
+        id: u64,
+        storage: Storage,
+        lease: Option<Lease>,
+    ) -> Result<Arc<Self>> {
+        let path = disk.path(Folder::Index, &names::run(id));
+        let len = storage.len()?;
+        let storage = match storage {
+            Storage::File(file) => file.map(len).map_or(Storage::File(file), Storage::Map),
+            other => other,
+        };
+        let offset = len.saturating_sub(Footer::LEN as u64);
+        let footer = Footer::decode(id, offset, &storage.read(offset, Footer::LEN)?);
+        let footer = footer.map_err(|reason| Error::corrupt(&path, offset, reason))?;
+        Ok(Arc::new(Self { id, path, len, footer, storage, damaged: false.into(), lease }))
+    }
+
+    pub fn count(&self) -> u64 {
+        self.footer.count
+    }
+
+    /// Whether a read has met damage here, so that the index should be rebuilt.
+    pub fn is_damaged(&self) -> bool {
+        self.damaged.load(Relaxed)
+    }
+
+    /// Says whether the file must outlast this handle, and returns what was said before.
+    pub fn set_listed(&self, listed: bool) -> bool {
+        self.lease.as_ref().is_some_and(|lease| lease.listed.swap(listed, Relaxed))
+    }
+
+    /// Gives another store this run, as a link where that is possible.
+    pub fn export(&self, to: &Disk) -> Result<()> {
+        let name = names::run(self.id);
+        to.remove(Folder::Index, &name)?;
+        if to.link(&self.path, Folder::Index, &name) {
+            return Ok(());
+        }
+        let file = to.open(Folder::Index, &name, Access::Create)?;
+        self.in_pieces(self.len, |offset, bytes| file.write(offset, bytes))?;
+        // Or a power cut could tear the copy's index.
+        file.sync()
+    }
+
+    fn in_pieces(&self, end: u64, mut visit: impl FnMut(u64, &[u8]) -> Result<()>) -> Result<()> {
+        const STEP: u64 = 1 << 20;
+        (0..end).step_by(STEP as usize).try_for_each(|offset| {
+            self.prefetch(offset..offset + 2 * STEP);
+            visit(offset, &self.storage.read(offset, STEP.min(end - offset) as usize)?)
+        })
+    }
+
+    pub(super) fn prefetch(&self, range: Range<u64>) {
+        if let Storage::Map(map) = &self.storage {
+            map.prefetch(range.start.min(self.len) as usize..range.end.min(self.len) as usize);
+        }
+    }
+
+    #[inline]
+    pub(super) fn at<T>(&self, offset: u64, parsed: Parsed<T>) -> Result<T> {
+        parsed.map_err(|reason| {
+            self.damaged.store(true, Relaxed);
+            Error::corrupt(&self.path, offset, reason)
+        })
+    }
+
+    /// Reads and checks a node, and gives its entries to `parse`.
+    #[inline]
+    pub(super) fn node<T>(
+        &self,
+        extent: Extent,
+        parse: impl FnOnce(&[u8]) -> Parsed<T>,
+    ) -> Result<T> {
+        let bytes = self.storage.read(extent.offset, self.at(extent.offset, extent.node_len())?)?;
+        self.at(extent.offset, node::entries(self.id, extent.offset, &bytes).and_then(parse))
+    }
+
+    /// Gives `parse` the first leaf entry at or after `key`, and whether it is `key` itself.
+    #[inline]
+    fn descend<T>(
+        &self,
+        root: Root,
+        key: &[u8],
+        parse: impl FnOnce(&[u8], bool) -> Parsed<Option<T>>,
+    ) -> Result<Option<T>> {
+        let mut extent = Some(root.extent).filter(|_| root.height > 0);
+        for _ in 1..root.height {
+            let Some(parent) = extent else { break };
+            extent = self.node(parent, |entries| {
+                node::seek(entries, key)?.map(|(child, _)| Extent::decode(child)).transpose()
+            })?;
+        }
+        let Some(leaf) = extent else { return Ok(None) };
+        self.node(leaf, |entries| {
+            node::seek(entries, key)?.map_or(Ok(None), |(payload, exact)| parse(payload, exact))
+        })
+    }
+
+    /// `Some(None)` is a tombstone, and `None` means that this run does not know the key.
+    fn get(&self, key: &[u8], hash: KeyHash) -> Result<Option<Option<Address>>> {
+        let Some(filter) =
+            self.descend(self.footer.filters, key, |payload, _| Extent::decode(payload).map(Some))?
+        else {
+            return Ok(None);
+        };
+        let offset = filter.offset + hash.line(filter.len / LINE_LEN as u64) * LINE_LEN as u64;
+        if !self.at(
+            offset,
+            filter::may_contain(self.id, offset, &self.storage.read(offset, LINE_LEN)?, hash),
+        )? {
+            return Ok(None);
+        }
+        self.descend(self.footer.keys, key, |payload, exact| {
+            exact.then(|| Address::decode(payload)).transpose()
+        })
+    }
+
+    /// Checks every byte of the file.
+    pub fn verify(&self) -> Result<()> {
+        let mut sum = 0;
+        self.in_pieces(self.len.saturating_sub(Footer::LEN as u64), |_, bytes| {
+            sum = checksum(sum, bytes);
+            Ok(())
+        })?;
+        self.at(0, check(self.footer.file_checksum, sum, "the index file's checksum is wrong"))
+    }
+}
+
+impl Storage {
+    fn len(&self) -> Result<u64> {
+        match self {
+            Self::Map(map) => Ok(map.len() as u64),
+            Self::Memory(bytes) => Ok(bytes.len() as u64),
+            Self::File(file) => file.len(),
+        }
+    }
+
+    /// `len` bytes, or fewer where the run ends, which then fail their checksum.
+    #[inline]
+    fn read(&self, offset: u64, len: usize) -> Result<Cow<'_, [u8]>> {
+        let all: &[u8] = match self {
+            Self::Map(map) => map,
+            Self::Memory(bytes) => bytes,
+            Self::File(file) => return file.read(offset, len).map(Cow::Owned),
+        };
+        let rest = &all[offset.min(all.len() as u64) as usize..];
+        Ok(rest[..len.min(rest.len())].into())
+    }
+}
+
+/// The address of `key`'s value according to `runs`, which are oldest first.
+pub fn lookup(runs: &[Arc<Run>], key: &[u8]) -> Result<Option<Address>> {
+    let hash = KeyHash::of(key);
+    for run in runs.iter().rev() {
+        if let Some(known) = run.get(key, hash)? {
+            return Ok(known);
+        }
+    }
+    Ok(None)
+}

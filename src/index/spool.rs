@@ -1,0 +1,59 @@
+//! Sorts any number of entries into runs, in bounded memory.
+
+use std::sync::Arc;
+
+use super::{Home, Run, RunWriter, due_for_merge, merge};
+use crate::error::Result;
+use crate::format::node::Address;
+
+const MEMORY_BYTES: usize = 8 << 20;
+
+/// Takes entries in the order of the log, so that a later one overrides an earlier one.
+pub struct Spool {
+    home: Home,
+    entries: Vec<(Box<[u8]>, Option<Address>)>,
+    bytes: usize,
+    runs: Vec<Arc<Run>>,
+}
+
+impl Spool {
+    pub fn new(home: &Home) -> Self {
+        Self { home: home.clone(), entries: Vec::new(), bytes: 0, runs: Vec::new() }
+    }
+
+    /// Adds an entry in memory. Call [`Self::relieve`] every so often.
+    pub fn push(&mut self, key: &[u8], address: Option<Address>) {
+        self.bytes += key.len() + 80;
+        self.entries.push((key.into(), address));
+    }
+
+    /// Writes the entries in memory out as a run, if there are many.
+    pub fn relieve(&mut self) -> Result<()> {
+        if self.bytes >= MEMORY_BYTES { self.spill() } else { Ok(()) }
+    }
+
+    fn spill(&mut self) -> Result<()> {
+        if self.entries.is_empty() {
+            return Ok(());
+        }
+        self.entries.sort_by(|a, b| a.0.cmp(&b.0));
+        let mut writer = RunWriter::new(&self.home)?;
+        for (key, address) in self.entries.chunk_by(|a, b| a.0 == b.0).filter_map(<[_]>::last) {
+            writer.push(key, *address)?;
+        }
+        self.runs.push(writer.finish()?);
+        self.entries.clear();
+        self.bytes = 0;
+        if let Some(start) = due_for_merge(&self.runs) {
+            let merged = merge(&self.home, &self.runs[start..], false, || Ok(()))?;
+            self.runs.splice(start.., [merged]);
+        }
+        Ok(())
+    }
+
+    /// The runs, oldest first.
+    pub fn finish(mut self) -> Result<Vec<Arc<Run>>> {
+        self.spill()?;
+        Ok(self.runs)
+    }
+}

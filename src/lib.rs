@@ -1,0 +1,56 @@
+//! An embeddable key-value store for tens of millions of web pages or JSON documents, kept in files
+//! that `zcat` and Spark read.
+//!
+//! ```
+//! use gzstore::{Batch, GzStore};
+//! # let folder = tempfile::tempdir()?;
+//! # let path = folder.path();
+//!
+//! let store = GzStore::open(path)?;
+//! store.put("https://example.com/", b"<html>")?;
+//! assert_eq!(store.get("https://example.com/")?, Some(b"<html>".to_vec()));
+//!
+//! let mut batch = Batch::new();
+//! batch.put("https://example.com/about", "<p>");
+//! batch.delete("https://example.com/");
+//! store.write(batch)?;
+//!
+//! for entry in store.prefix("https://example.com/") {
+//!     assert_eq!(entry?.value()?, b"<p>");
+//! }
+//! store.close()?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! Start at [`GzStore`]. [`Options`] chooses a codec from [`codec`] and the other settings.
+//!
+//! # Cargo features
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `bzip2`, `lz4`, `lzo`, `snappy` | That codec, in pure Rust |
+//! | `zstd` | zstd and trained dictionaries; needs a C compiler |
+//! | `pipeline` | The module `pipeline`, for loading and exporting in bulk |
+//! | `cli` | The `gzstore` binary, and all of the above |
+
+mod blocks;
+pub mod codec;
+mod disk;
+mod error;
+mod format;
+mod index;
+mod journal;
+mod progress;
+mod segment;
+mod store;
+mod threads;
+
+#[doc(no_inline)]
+pub use codec::{CodecFactory, CompressionCodec, DeflateCodec, GzipCodec};
+pub use error::{Error, Result};
+pub use format::{MAX_KEY_LEN, MAX_METADATA_LEN, MAX_VALUE_LEN};
+pub use progress::Progress;
+pub use store::{
+    Attributes, Batch, Damage, Entry, GzStore, Iter, Location, Options, RepairReport, Scan,
+    Snapshot, Stat, Stats, ValueReader, VerifyReport,
+};

@@ -1,0 +1,44 @@
+//! Finding damage, and salvaging what it left.
+
+mod identify;
+mod inspect;
+mod repair;
+mod salvage;
+mod verify;
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+pub use repair::{RepairReport, repair};
+pub use verify::{VerifyReport, verify};
+
+use crate::error::{Error, Result};
+
+/// A damaged range of a file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Damage {
+    /// The file.
+    pub path: PathBuf,
+    /// The damaged bytes. Empty if only the start is known, or the file is missing.
+    pub bytes: Range<u64>,
+    /// The first check that failed.
+    pub reason: &'static str,
+    /// The keys whose values lie there, sorted. Without a sound index these are only the keys that
+    /// can still be read in the range, and some may have been overwritten since.
+    pub keys: Vec<Vec<u8>>,
+}
+
+impl Damage {
+    fn new(path: &Path, bytes: Range<u64>, reason: &'static str) -> Self {
+        Self { path: path.into(), bytes, reason, keys: Vec::new() }
+    }
+
+    /// The damage that an error reports. Any other error is passed on.
+    fn from_error(error: Error) -> Result<Self> {
+        match error {
+            Error::Corrupt { path, offset, reason } => Ok(Self::new(&path, offset..offset, reason)),
+            other => Err(other),
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! Long operations that run beside reads and writes.
+
+use std::path::Path;
+
+use super::GzStore;
+use crate::error::Result;
+use crate::progress::Progress;
+use crate::store::backup::Backup;
+use crate::store::read::Stat;
+use crate::store::write::tombstone;
+
+/// `retain` deletes this many keys in one write.
+const DELETES_PER_WRITE: usize = 256;
+
+/// Upkeep. The methods that take a [`Progress`] can be watched, and cancelled with
+/// [`Error::Cancelled`](crate::Error::Cancelled).
+impl GzStore {
+    /// Rewrites the segments that hold dead records, or that do not have the store's present codec,
+    /// level and dictionary. Clean segments are left alone.
+    ///
+    /// It is crash-safe, and needs spare disk for one segment and the index. Afterwards no file has a
+    /// byte of a record that was deleted or overwritten before the call, once no snapshot holds it. A
+    /// dictionary is the exception: see [`Self::recompress`].
+    ///
+    /// # Errors
+    /// [`Error::Corrupt`](crate::Error::Corrupt) if a segment is damaged. That one is kept and the
+    /// others are compacted. Also those of [every write](Self#errors-of-writes).
+    pub fn compact(&self) -> Result<()> {
+        self.compact_with(&Progress::new())
+    }
+
+    /// [`Self::compact`], showing its progress.
+    ///
+    /// # Errors
+    /// As for [`Self::compact`].
+    pub fn compact_with(&self, progress: &Progress) -> Result<()> {
+        self.engine()?.keeper.compact(false, progress)
+    }
+
+    /// [`Self::compact`] for every segment, clean or not, with a new dictionary trained on the live
+    /// values if the store uses one.
+    ///
+    /// # Errors
+    /// As for [`Self::compact`].
+    pub fn recompress(&self) -> Result<()> {
+        self.recompress_with(&Progress::new())
+    }
+
+    /// [`Self::recompress`], showing its progress.
+    ///
+    /// # Errors
+    /// As for [`Self::compact`].
+    pub fn recompress_with(&self, progress: &Progress) -> Result<()> {
+        self.engine()?.keeper.compact(true, progress)
+    }
+
+    /// Deletes the records for which `keep` returns false, and returns how many. Inflates nothing.
+    ///
+    /// A record that is replaced while this runs is left alone. The deletes are not one batch.
+    ///
+    /// ```
+    /// # let folder = tempfile::tempdir()?;
+    /// # let store = gzstore::GzStore::open(folder.path())?;
+    /// use std::time::{Duration, SystemTime};
+    ///
+    /// let month_ago = SystemTime::now() - Duration::from_secs(30 * 86_400);
+    /// let expired = store.retain(|_key, stat| stat.time >= month_ago)?;
+    /// # assert_eq!(expired, 0);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    /// Those of [every read](Self#errors-of-reads) and [every write](Self#errors-of-writes).
+    pub fn retain(&self, keep: impl FnMut(&[u8], &Stat) -> bool) -> Result<u64> {
+        self.retain_with(keep, &Progress::new())
+    }
+
+    /// [`Self::retain`], showing its progress.
+    ///
+    /// # Errors
+    /// As for [`Self::retain`].
+    pub fn retain_with(
+        &self,
+        mut keep: impl FnMut(&[u8], &Stat) -> bool,
+        progress: &Progress,
+    ) -> Result<u64> {
+        self.engine()?;
+        progress.expect(self.stats()?.raw_bytes);
+        let (mut doomed, mut deleted) = (Vec::new(), 0);
+        for entry in self.iter() {
+            let entry = entry?;
+            let stat = entry.stat()?;
+            progress.advance(stat.len)?;
+            if !keep(entry.key(), &stat) {
+                doomed.push((entry.key().to_vec(), stat));
+            }
+            if doomed.len() == DELETES_PER_WRITE {
+                deleted += self.delete_unchanged(std::mem::take(&mut doomed))?;
+            }
+        }
+        Ok(deleted + self.delete_unchanged(doomed)?)
+    }
+
+    /// Deletes the keys of which `keep` would still see the same.
+    fn delete_unchanged(&self, doomed: Vec<(Vec<u8>, Stat)>) -> Result<u64> {
+        self.engine()?.write(|writer| {
+            let (log, now) = (writer.log(), self.snapshot());
+            let mut keys = Vec::new();
+            for (key, stat) in doomed {
+                if now.stat(&key)? == Some(stat) {
+                    keys.push(key);
+                }
+            }
+            if !keys.is_empty() {
+                writer.write(log, keys.iter().map(|key| (tombstone(key), &[][..])))?;
+            }
+            Ok(keys.len() as u64)
+        })
+    }
+
+    /// Makes a consistent copy in `destination`, a new or empty folder, while writes go on.
+    ///
+    /// The copy is a closed store, and on the disk when this returns. Sealed files are hard links where
+    /// the file system allows, which guards against mistakes but not against a failing disk.
+    ///
+    /// # Errors
+    /// Those of [every read](Self#errors-of-reads). A copy that did not finish refuses to open.
+    pub fn backup(&self, destination: impl AsRef<Path>) -> Result<()> {
+        self.backup_with(destination, &Progress::new())
+    }
+
+    /// [`Self::backup`], showing its progress.
+    ///
+    /// # Errors
+    /// As for [`Self::backup`].
+    pub fn backup_with(&self, destination: impl AsRef<Path>, progress: &Progress) -> Result<()> {
+        let mut backup = Backup::start(self.catalog.current().disk().at(destination.as_ref())?)?;
+        self.read(|snapshot| backup.copy(&snapshot.0, progress))
+    }
+}

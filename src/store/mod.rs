@@ -1,0 +1,20 @@
+//! The store: journals, segments and the index, put together behind [`GzStore`].
+
+mod backup;
+mod check;
+mod config;
+mod engine;
+mod handle;
+mod options;
+mod read;
+mod recover;
+mod time;
+mod upkeep;
+mod version;
+mod write;
+
+pub use check::{Damage, RepairReport, VerifyReport};
+pub use handle::GzStore;
+pub use options::Options;
+pub use read::{Entry, Iter, Location, Scan, Snapshot, Stat, Stats, ValueReader};
+pub use write::{Attributes, Batch};

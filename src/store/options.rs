@@ -1,0 +1,226 @@
+//! How to open a store.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::check::{self, RepairReport, VerifyReport};
+use super::config::Config;
+use super::handle::GzStore;
+use crate::codec::{CodecFactory, CompressionCodec};
+use crate::disk::{Disk, FileSystem, Os};
+use crate::error::{Result, contain};
+use crate::progress::Progress;
+use crate::segment::Shelf;
+use crate::threads::{Pool, cores};
+
+/// Settings for opening a store.
+///
+/// A store remembers its codec, level, dictionary, block size, segment size and whether it compacts
+/// by itself, so leave out what you do not mean to change. The rest applies to one handle.
+///
+/// ```
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path();
+/// use gzstore::{GzipCodec, Options};
+///
+/// let store = Options::new().codec(GzipCodec::new(9)?).segment_size(1 << 20).threads(0).open(path)?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Options {
+    pub(super) config: Config,
+    pub(super) fs: Arc<dyn FileSystem>,
+    memory_maps: bool,
+}
+
+impl Options {
+    /// No changes to an existing store, and the defaults for a new one.
+    pub fn new() -> Self {
+        Self { config: Config::default(), fs: Arc::new(Os), memory_maps: true }
+    }
+
+    /// The codec for new segments, at its own level. Default: gzip at level 4.
+    ///
+    /// Existing segments keep theirs until [`GzStore::compact`] moves them over.
+    pub fn codec(mut self, codec: impl CompressionCodec + 'static) -> Self {
+        let codec: Arc<dyn CompressionCodec> = Arc::new(codec);
+        self.config.codecs.register(codec.clone());
+        self.config.codec = Some(codec);
+        self
+    }
+
+    /// Another level for the store's codec, whichever that is.
+    pub fn level(mut self, level: i32) -> Self {
+        self.config.level = Some(level);
+        self
+    }
+
+    /// Where to find the codecs that the store names. Needed only for codecs of your own.
+    pub fn codecs(mut self, factory: CodecFactory) -> Self {
+        self.config.codecs = factory;
+        self.config.codec.iter().for_each(|codec| self.config.codecs.register(codec.clone()));
+        self
+    }
+
+    /// Whether to train a dictionary on the first values and compress with it. Default: no.
+    ///
+    /// Unless a codec is given, this selects zstd, which needs the feature `zstd`. **A dictionary
+    /// holds pieces of the values that it was trained on**, even after those are deleted, until
+    /// [`GzStore::recompress`] replaces it.
+    pub fn dictionary(mut self, on: bool) -> Self {
+        self.config.dictionary = Some(on);
+        self
+    }
+
+    /// How many bytes of small values are compressed together, up to 1 MiB. Default: 8 KiB, or 2 KiB
+    /// with a dictionary.
+    ///
+    /// More makes the store smaller and a get slower. 0 gives each value a block of its own.
+    pub fn block_size(mut self, bytes: usize) -> Self {
+        self.config.block_size = Some(bytes);
+        self
+    }
+
+    /// The length in bytes after which a new segment is started. Default: 256 MiB.
+    ///
+    /// A segment ends after a whole journal, batch or value, so it can be somewhat longer.
+    pub fn segment_size(mut self, bytes: u64) -> Self {
+        self.config.segment_size = Some(bytes);
+        self
+    }
+
+    /// Whether dead space is reclaimed in the background. Default: yes.
+    pub fn auto_compact(mut self, on: bool) -> Self {
+        self.config.auto_compact = Some(on);
+        self
+    }
+
+    /// How many threads compress, up to 256. Default: one for each core.
+    ///
+    /// With 0 the store starts no thread at all, and the calls that write do all the work.
+    pub fn threads(mut self, count: usize) -> Self {
+        self.config.threads = Some(count);
+        self
+    }
+
+    /// Whether each write waits until it is on the disk. Default: no, it gets there within about a
+    /// second.
+    pub fn sync_writes(mut self, on: bool) -> Self {
+        self.config.sync_writes = on;
+        self
+    }
+
+    /// Whether to read through memory maps. Default: yes.
+    ///
+    /// Under a map, a read error of the disk, or another program that truncates a file of the store,
+    /// kills the process with a signal. Without maps both are errors, and gets are slower.
+    pub fn memory_maps(mut self, on: bool) -> Self {
+        self.memory_maps = on;
+        self
+    }
+
+    fn shelf(&self, path: &Path) -> Result<Arc<Shelf>> {
+        Ok(Shelf::new(
+            Disk::new(self.fs.clone(), path, self.memory_maps)?,
+            self.config.codecs.clone(),
+        ))
+    }
+
+    /// [`GzStore::open`] with these options.
+    ///
+    /// # Errors
+    /// As there, and [`Error::InvalidArgument`](crate::Error::InvalidArgument) for an option out of range.
+    pub fn open(&self, path: impl AsRef<Path>) -> Result<GzStore> {
+        GzStore::start_writer(&self.shelf(path.as_ref())?, &self.config)
+    }
+
+    /// [`GzStore::open_read_only`] with these options, of which the codecs and the maps apply.
+    ///
+    /// # Errors
+    /// As there.
+    pub fn open_read_only(&self, path: impl AsRef<Path>) -> Result<GzStore> {
+        GzStore::start_reader(&self.shelf(path.as_ref())?)
+    }
+
+    /// [`GzStore::verify`] with these options, showing its progress.
+    ///
+    /// # Errors
+    /// As there.
+    pub fn verify(&self, path: impl AsRef<Path>, progress: &Progress) -> Result<VerifyReport> {
+        let pool = Pool::new(self.config.threads.unwrap_or_else(cores))?;
+        check::verify(&self.shelf(path.as_ref())?, &pool, progress)
+    }
+
+    /// [`GzStore::repair`] with these options, showing its progress.
+    ///
+    /// # Errors
+    /// As there.
+    pub fn repair(&self, path: impl AsRef<Path>, progress: &Progress) -> Result<RepairReport> {
+        contain(|| check::repair(&self.shelf(path.as_ref())?, &self.config, progress))
+    }
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for Options {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Options")
+            .field("config", &self.config)
+            .field("memory_maps", &self.memory_maps)
+            .finish_non_exhaustive()
+    }
+}
+
+/// The ways to open and check a store with default options.
+impl GzStore {
+    /// Opens the store in the folder `path` for reading and writing, and creates it if need be.
+    ///
+    /// It recovers from a kill or a power cut at any moment, and rebuilds a missing index or manifest.
+    ///
+    /// # Errors
+    /// [`Locked`](crate::Error::Locked) if another writer has it open,
+    /// [`NotAStore`](crate::Error::NotAStore) if the folder holds something else,
+    /// [`NewerFormat`](crate::Error::NewerFormat), [`UnknownCodec`](crate::Error::UnknownCodec),
+    /// [`Corrupt`](crate::Error::Corrupt) if only [`Self::repair`] can open it, or
+    /// [`Io`](crate::Error::Io).
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Options::new().open(path)
+    }
+
+    /// Opens an existing store for reading, beside any writer and any number of other readers.
+    ///
+    /// The handle sees every write acknowledged before it opened, and later ones after
+    /// [`Self::refresh`]. It changes no file and starts no thread.
+    ///
+    /// # Errors
+    /// As for [`Self::open`], but never `Locked`, and `NotAStore` for a missing or empty folder too.
+    pub fn open_read_only(path: impl AsRef<Path>) -> Result<Self> {
+        Options::new().open_read_only(path)
+    }
+
+    /// Checks every byte of a store, and its index against its segments, on all cores. It changes
+    /// nothing, and may run beside a writer.
+    ///
+    /// # Errors
+    /// As for [`Self::open_read_only`], except that damage is in the report instead.
+    pub fn verify(path: impl AsRef<Path>) -> Result<VerifyReport> {
+        Options::new().verify(path, &Progress::new())
+    }
+
+    /// Rebuilds a working store from what is intact, if need be from nothing but `segments/`.
+    ///
+    /// Damaged files are kept in the store's `damaged` folder. This is the only call that can take a
+    /// key back to an older value, and the report says where it did.
+    ///
+    /// # Errors
+    /// As for [`Self::open`], except that damage is in the report instead.
+    pub fn repair(path: impl AsRef<Path>) -> Result<RepairReport> {
+        Options::new().repair(path, &Progress::new())
+    }
+}

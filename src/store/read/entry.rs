@@ -1,0 +1,208 @@
+//! One live record, and the ways to get at its value.
+
+use std::fmt;
+use std::io::{self, BufRead, Read, Seek, SeekFrom};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use crate::blocks::BlockFile;
+use crate::blocks::value::{self, Part};
+use crate::error::Result;
+use crate::format::node::Address;
+use crate::store::time;
+
+/// What is known of a value without inflating it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stat {
+    /// The value's length in bytes.
+    pub len: u64,
+    /// When it was written, or the time given in its [`Attributes`](crate::Attributes).
+    pub time: SystemTime,
+    /// The metadata given in its [`Attributes`](crate::Attributes), or nothing.
+    pub metadata: Vec<u8>,
+}
+
+impl Stat {
+    pub(super) fn new(len: u64, time_ms: i64, metadata: &[u8]) -> Self {
+        Self { len, time: time::from_ms(time_ms), metadata: metadata.to_vec() }
+    }
+
+    pub(super) fn read(file: &dyn BlockFile, key: &[u8], address: &Address) -> Result<Self> {
+        let block = file.directory(address.offset, 512)?;
+        let part = file.at(address.offset, Part::find(&block, key, address, 0))?;
+        Ok(Self::new(address.len, part.time_ms, part.metadata))
+    }
+}
+
+/// A record that an [`Iter`](crate::Iter) or a [`Scan`](crate::Scan) found.
+///
+/// It stays readable through later writes and compaction, and keeps its segment on the disk meanwhile.
+#[derive(Clone)]
+pub struct Entry {
+    pub(super) key: Vec<u8>,
+    pub(super) address: Address,
+    pub(super) file: Arc<dyn BlockFile>,
+    /// What a scan has inflated already.
+    pub(super) loaded: Option<(Vec<u8>, Stat)>,
+}
+
+impl Entry {
+    /// The key.
+    pub fn key(&self) -> &[u8] {
+        &self.key
+    }
+
+    /// The value's length in bytes, which costs no read.
+    pub fn value_len(&self) -> u64 {
+        self.address.len
+    }
+
+    /// The value.
+    ///
+    /// # Errors
+    /// As for [`Snapshot::get`](crate::Snapshot::get).
+    pub fn value(&self) -> Result<Vec<u8>> {
+        if let Some((value, _)) = &self.loaded {
+            return Ok(value.clone());
+        }
+        let mut out = Vec::new();
+        value::read(&*self.file, &self.key, &self.address, &mut out)?;
+        Ok(out)
+    }
+
+    /// The key and the value, without a copy of either.
+    ///
+    /// # Errors
+    /// As for [`Snapshot::get`](crate::Snapshot::get).
+    pub fn into_pair(mut self) -> Result<(Vec<u8>, Vec<u8>)> {
+        let value = self.loaded.take().map_or_else(|| self.value(), |(value, _)| Ok(value))?;
+        Ok((self.key, value))
+    }
+
+    /// The value's length, write time and metadata.
+    ///
+    /// # Errors
+    /// As for [`Snapshot::get`](crate::Snapshot::get).
+    pub fn stat(&self) -> Result<Stat> {
+        match &self.loaded {
+            Some((_, stat)) => Ok(stat.clone()),
+            None => Stat::read(&*self.file, &self.key, &self.address),
+        }
+    }
+
+    /// The value as a stream.
+    pub fn into_reader(mut self) -> ValueReader {
+        let part = self.loaded.take().map(|(value, _)| value).unwrap_or_default();
+        ValueReader {
+            starts: vec![(0, self.address.offset)],
+            entry: self,
+            position: 0,
+            part,
+            part_start: 0,
+        }
+    }
+}
+
+impl fmt::Debug for Entry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let key = format_args!("\"{}\"", self.key.escape_ascii());
+        f.debug_struct("Entry").field("key", &key).field("value_len", &self.value_len()).finish()
+    }
+}
+
+/// A value of any length as a seekable stream, which holds one block of it at a time.
+///
+/// It keeps reading the same value through later writes and compaction. Its I/O errors wrap an
+/// [`Error`](crate::Error).
+pub struct ValueReader {
+    entry: Entry,
+    position: u64,
+    /// The inflated part, and where in the value it starts.
+    part: Vec<u8>,
+    part_start: u64,
+    /// Where each part seen so far starts, in the value and in the file.
+    starts: Vec<(u64, u64)>,
+}
+
+impl ValueReader {
+    /// The value's length in bytes.
+    pub fn len(&self) -> u64 {
+        self.entry.address.len
+    }
+
+    /// Whether the value has no bytes.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Inflates the part that holds the position, reading only the directories of those it passes.
+    fn load(&mut self) -> Result<()> {
+        let Entry { key, address, file, .. } = &self.entry;
+        let mut at = self.starts.partition_point(|&(start, _)| start <= self.position) - 1;
+        self.part.clear();
+        loop {
+            let (start, offset) = self.starts[at];
+            let directory = file.directory(offset, 512)?;
+            let part = file.at(offset, Part::find(&directory, key, address, start))?;
+            let end = start + part.place.len as u64;
+            at += 1;
+            if part.more && at == self.starts.len() {
+                self.starts.push((end, directory.end()));
+            }
+            if self.position < end {
+                self.part_start = start;
+                let block = file.block(offset, directory.head.len)?;
+                return value::append_part(&**file, &block, &part, &mut self.part)
+                    .inspect_err(|_| self.part.clear());
+            }
+        }
+    }
+}
+
+impl BufRead for ValueReader {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        if self.position >= self.len() {
+            return Ok(&[]);
+        }
+        if !(self.part_start..self.part_start + self.part.len() as u64).contains(&self.position) {
+            self.load()?;
+        }
+        Ok(&self.part[(self.position - self.part_start) as usize..])
+    }
+
+    fn consume(&mut self, count: usize) {
+        self.position = self.position.saturating_add(count as u64);
+    }
+}
+
+impl Read for ValueReader {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.fill_buf()?.read(buffer)?;
+        self.consume(count);
+        Ok(count)
+    }
+}
+
+impl Seek for ValueReader {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let position = match to {
+            SeekFrom::Start(position) => Some(position),
+            SeekFrom::End(distance) => self.len().checked_add_signed(distance),
+            SeekFrom::Current(distance) => self.position.checked_add_signed(distance),
+        };
+        self.position = position.ok_or_else(|| {
+            io::Error::new(io::ErrorKind::InvalidInput, "the position is out of range")
+        })?;
+        Ok(self.position)
+    }
+}
+
+impl fmt::Debug for ValueReader {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ValueReader")
+            .field("entry", &self.entry)
+            .field("position", &self.position)
+            .finish()
+    }
+}

@@ -1,0 +1,73 @@
+//! A version, and how much of its newest journal is visible.
+
+use std::ops::Bound;
+use std::sync::Arc;
+
+use crate::error::Result;
+use crate::format::block::Block;
+use crate::format::node::Address;
+use crate::format::record::{Place, Record};
+use crate::index::{self, Cursor, Direction, Merged};
+use crate::journal::{Journal, Reach, TableCursor};
+use crate::store::version::Version;
+
+#[derive(Clone)]
+pub struct View {
+    pub version: Arc<Version>,
+    /// The newest journal may grow on. The others are frozen.
+    newest: Reach,
+}
+
+impl View {
+    #[inline]
+    pub fn new(version: Arc<Version>) -> Self {
+        let newest =
+            version.journals.last().map_or_else(Reach::default, |journal| journal.table().reach);
+        Self { version, newest }
+    }
+
+    /// The journals, oldest first, each with its visible extent.
+    pub fn journals(&self) -> impl Iterator<Item = (&Arc<Journal>, Reach)> {
+        let journals = &self.version.journals;
+        let reach = move |at: usize| {
+            if at + 1 == journals.len() { self.newest } else { journals[at].table().reach }
+        };
+        journals.iter().enumerate().map(move |(at, journal)| (journal, reach(at)))
+    }
+
+    #[inline]
+    pub fn lookup(&self, key: &[u8]) -> Result<Option<Address>> {
+        let mut visible = self.newest.records;
+        for journal in self.version.journals.iter().rev() {
+            if let Some(known) = journal.table().get(key, visible) {
+                return Ok(known);
+            }
+            visible = usize::MAX;
+        }
+        index::lookup(&self.version.runs, key)
+    }
+
+    pub fn entries(&self, direction: Direction, start: Bound<&[u8]>) -> Result<Merged> {
+        let cursor = |(journal, reach): (&Arc<Journal>, Reach)| -> Box<dyn Cursor> {
+            Box::new(TableCursor::new(journal.clone(), reach.records, direction, start))
+        };
+        Merged::new(&self.version.runs, self.journals().map(cursor).collect(), direction, start)
+    }
+}
+
+/// Whether the value at `address` is, or has as a part, this record of the file at `position`.
+pub fn points_at(
+    address: &Address,
+    position: u64,
+    block: &Block<'_>,
+    record: &Record<'_>,
+    place: Place,
+) -> bool {
+    let here = if record.value_offset > 0 {
+        (address.offset..address.offset + address.stored).contains(&block.offset)
+            && address.len > record.value_offset
+    } else {
+        address.offset == block.offset && address.slot == place.slot
+    };
+    here && address.position == position
+}

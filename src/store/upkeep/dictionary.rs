@@ -1,0 +1,42 @@
+//! Training a dictionary on a sample of the live values.
+
+use std::io::Read;
+use std::sync::Arc;
+
+use crate::blocks::Dictionary;
+use crate::codec::CompressionCodec;
+use crate::disk;
+use crate::error::Result;
+use crate::store::read::{Snapshot, View};
+use crate::store::version::Version;
+
+const SAMPLE_BYTES: u64 = 4 << 20;
+/// A dictionary only helps with the start of a long value.
+const BYTES_PER_VALUE: u64 = 32 << 10;
+/// Empty and tiny values take memory and training time too.
+const MIN_WEIGHT: u64 = 64;
+const MAX_DICTIONARY_LEN: usize = 1 << 20;
+
+pub fn train(version: Arc<Version>, codec: &dyn CompressionCodec) -> Result<Option<Dictionary>> {
+    let snapshot = Snapshot(View::new(version));
+    let weight = |len: u64| len.clamp(MIN_WEIGHT, BYTES_PER_VALUE);
+    let total = snapshot.iter().map(|entry| Ok(weight(entry?.value_len()))).sum::<Result<u64>>()?;
+    let mut samples = Vec::new();
+    // Every so many keys, which spreads the sample over hosts and kinds of record.
+    let (stride, mut room) = (total.div_ceil(SAMPLE_BYTES).max(1) as usize, 2 * SAMPLE_BYTES);
+    for entry in snapshot.iter().step_by(stride) {
+        let entry = entry?;
+        let Some(left) = room.checked_sub(weight(entry.value_len())) else { break };
+        room = left;
+        let mut sample = Vec::new();
+        // A value that cannot be read is for the reads that need it to report.
+        if entry.into_reader().take(BYTES_PER_VALUE).read_to_end(&mut sample).is_ok() {
+            samples.push(sample);
+        }
+    }
+    drop(snapshot);
+    let bytes = codec
+        .train_dictionary(&samples)
+        .filter(|bytes| (1..=MAX_DICTIONARY_LEN).contains(&bytes.len()));
+    Ok(bytes.map(|bytes| Dictionary { id: disk::new_id(), bytes: bytes.into() }))
+}

@@ -1,0 +1,110 @@
+//! Long values, each built as a segment of its own while other writes go on.
+
+use std::io::Read;
+
+use super::{Writer, check_limits};
+use crate::blocks::Packer;
+use crate::error::{Error, Result};
+use crate::format::names::SegmentName;
+use crate::format::node::Address;
+use crate::format::record::Record;
+use crate::segment::SegmentWriter;
+use crate::threads::lock;
+
+fn read_up_to(source: &mut impl Read, len: usize, capacity: usize) -> Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(capacity);
+    source.take(len as u64).read_to_end(&mut bytes).map_err(Error::Input)?;
+    Ok(bytes)
+}
+
+impl Writer {
+    /// Stores what `source` yields and returns its length.
+    pub fn write_from(&self, record: Record<'_>, mut source: impl Read) -> Result<u64> {
+        check_limits(&record, 0)?;
+        self.health.check()?;
+        let start = read_up_to(&mut source, self.tuning.stream_threshold, 0)?;
+        if start.len() < self.tuning.stream_threshold {
+            self.write(self.log(), std::iter::once((record, &start[..])))?;
+            return Ok(start.len() as u64);
+        }
+        self.write_segment(record, start.as_slice().chain(source))
+    }
+
+    /// Stores a value that is not empty.
+    pub fn write_segment(&self, record: Record<'_>, source: impl Read) -> Result<u64> {
+        // The position is a stand-in until the segment is whole.
+        let name = SegmentName::fresh(1, &self.settings.codec);
+        let (mut segment, draft, address) = self.health.attempt(|| {
+            let encoding = self.encoding();
+            let (mut segment, draft) =
+                SegmentWriter::create(&self.disk, self.store_id, &self.settings, name, &encoding)?;
+            let address = self.append_parts(&mut segment, record, source, || {
+                Packer::for_segment(encoding.clone(), 0)
+            })?;
+            // Spares other writers the wait for this much data in the sync that follows the mark.
+            segment.sync()?;
+            Ok((segment, draft, address))
+        })?;
+
+        // The value takes its turn after all that was written while it streamed.
+        let _log = self.drain()?;
+        let mut appender = lock(&self.appender);
+        let (seq, position) = (self.last_seq() + 1, self.catalog.current().last_position() + 1);
+        segment.meta.name = SegmentName::fresh(position, &self.settings.codec);
+        self.health.guard(|| {
+            segment.mark(seq, true)?;
+            appender.add(&mut segment, draft, Some((record.key, Address { position, ..address })))
+        })?;
+        self.last_seq.store(seq, std::sync::atomic::Ordering::SeqCst);
+        self.update(|queue| queue.commits += 1);
+        Ok(address.len)
+    }
+
+    fn append_parts(
+        &self,
+        segment: &mut SegmentWriter,
+        record: Record<'_>,
+        mut source: impl Read,
+        packer: impl Fn() -> Packer,
+    ) -> Result<Address> {
+        let part_len = self.tuning.part_len;
+        let mut ahead = read_up_to(&mut source, part_len, part_len)?;
+        let (mut len, mut whole) = (0, None);
+        let next_job = || {
+            let data = std::mem::take(&mut ahead);
+            if data.is_empty() {
+                return Ok(None);
+            }
+            if data.len() == part_len {
+                ahead = read_up_to(&mut source, part_len, part_len)?;
+            }
+            let (value_offset, more, time_ms) = (len, !ahead.is_empty(), record.time_ms);
+            len += data.len() as u64;
+            check_limits(&record, len)?;
+            let (key, metadata) = (
+                record.key.to_vec(),
+                if value_offset == 0 { record.metadata.to_vec() } else { Vec::new() },
+            );
+            let mut packer = packer();
+            Ok(Some(move || {
+                packer.push(
+                    &Record {
+                        key: &key,
+                        tombstone: false,
+                        time_ms,
+                        metadata: &metadata,
+                        value_offset,
+                        more,
+                    },
+                    &data,
+                )?;
+                drop(data);
+                packer.finish()
+            }))
+        };
+        self.pool.run_in_order(next_job, |mut blocks| {
+            segment.append(&mut blocks, &mut |_, address| whole = address)
+        })?;
+        whole.ok_or_else(|| Error::Input(std::io::ErrorKind::UnexpectedEof.into()))
+    }
+}
