@@ -26,9 +26,15 @@ impl Corpus {
 
     /// Every file of a folder, under a URL-like key, shuffled.
     pub fn folder(name: &str, folder: &Path) -> Self {
-        let files = walkdir::WalkDir::new(folder).into_iter().flatten().filter(|entry| entry.file_type().is_file());
+        let files = walkdir::WalkDir::new(folder)
+            .into_iter()
+            .flatten()
+            .filter(|entry| entry.file_type().is_file());
         let record = |entry: walkdir::DirEntry| {
-            let key = format!("https://docs.example.org/{}", entry.path().strip_prefix(folder).unwrap().display());
+            let key = format!(
+                "https://docs.example.org/{}",
+                entry.path().strip_prefix(folder).unwrap().display()
+            );
             (key.into_bytes(), fs::read(entry.path()).unwrap())
         };
         Self::new(name, files.map(record).collect()).shuffled()
@@ -46,13 +52,24 @@ impl Corpus {
         let mut records = Vec::new();
         for paragraph in text.split("\n\n").filter(|paragraph| !paragraph.trim().is_empty()) {
             let unfolded = paragraph.replace("\n ", " ");
-            let fields: Vec<_> = unfolded.lines().filter_map(|line| line.split_once(": ")).collect();
-            let field = |name| fields.iter().find(|(key, _)| *key == name).map_or("", |(_, value)| value);
-            let members: Vec<_> = fields.iter().map(|&(key, value)| format!("{}:{}", serde_json::json!(key), serde_json::json!(value))).collect();
+            let fields: Vec<_> =
+                unfolded.lines().filter_map(|line| line.split_once(": ")).collect();
+            let field =
+                |name| fields.iter().find(|(key, _)| *key == name).map_or("", |(_, value)| value);
+            let members: Vec<_> = fields
+                .iter()
+                .map(|&(key, value)| {
+                    format!("{}:{}", serde_json::json!(key), serde_json::json!(value))
+                })
+                .collect();
             let json = format!("{{{}}}", members.join(","));
             records.push((format!("{}/{}", field("Package"), field("Version")), json));
         }
-        let copy = |copy| records.iter().map(move |(key, json)| (format!("{copy}/{key}").into(), json.clone().into()));
+        let copy = |copy| {
+            records
+                .iter()
+                .map(move |(key, json)| (format!("{copy}/{key}").into(), json.clone().into()))
+        };
         Self::new("records", (0..10).flat_map(copy).collect())
     }
 

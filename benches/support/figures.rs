@@ -18,5 +18,9 @@ pub fn median(samples: impl IntoIterator<Item = f64>) -> f64 {
 /// The length of the files below `folder`.
 pub fn folder_bytes(folder: &Path) -> u64 {
     let entries = walkdir::WalkDir::new(folder).into_iter().flatten();
-    entries.filter_map(|entry| entry.metadata().ok()).filter(|file| file.is_file()).map(|file| file.len()).sum()
+    entries
+        .filter_map(|entry| entry.metadata().ok())
+        .filter(|file| file.is_file())
+        .map(|file| file.len())
+        .sum()
 }

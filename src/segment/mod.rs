@@ -18,6 +18,7 @@ use crate::disk::{File, Folder, Map};
 use crate::error::Result;
 use crate::format::block::Binding;
 use crate::format::manifest::SegmentMeta;
+use crate::format::names::SegmentName;
 
 /// The committed part of a segment. The file is opened when it is first read.
 pub struct Segment {
@@ -31,8 +32,7 @@ pub struct Segment {
 /// What all the views of one growing file have in common.
 struct Shared {
     shelf: Arc<Shelf>,
-    id: u64,
-    name: String,
+    name: SegmentName,
     path: PathBuf,
     encoding: OnceLock<Arc<Encoding>>,
     retired: AtomicBool,
@@ -40,20 +40,19 @@ struct Shared {
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        self.shelf.close(self.id);
+        self.shelf.close(&self.name);
         if self.retired.load(Relaxed) {
-            self.shelf.disk.discard(Folder::Tmp, &self.name);
+            self.shelf.disk.discard(Folder::Tmp, &self.name.to_string());
         }
     }
 }
 
 impl Segment {
     pub fn new(shelf: &Arc<Shelf>, meta: SegmentMeta) -> Arc<Self> {
-        let name = meta.name.to_string();
-        let path = shelf.disk.path(Folder::Segments, &name);
+        let name = meta.name.clone();
+        let path = shelf.disk.path(Folder::Segments, &name.to_string());
         let shared = Shared {
             shelf: shelf.clone(),
-            id: meta.id,
             name,
             path,
             encoding: OnceLock::new(),
@@ -87,7 +86,7 @@ impl Segment {
 
     /// Moves a replaced segment out of sight. It is deleted when the last snapshot lets go of it.
     pub fn retire(&self) -> Result<()> {
-        let name = &self.shared.name;
+        let name = &self.shared.name.to_string();
         self.shared.retired.store(true, Relaxed);
         self.shared.shelf.disk.rename((Folder::Segments, name), (Folder::Tmp, name))
     }

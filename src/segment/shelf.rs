@@ -9,7 +9,7 @@ use crate::codec::CodecFactory;
 use crate::disk::{Access, Disk, File, Folder};
 use crate::error::{Error, Result, Tolerate};
 use crate::format::manifest::{Manifest, SegmentMeta};
-use crate::format::names;
+use crate::format::names::{self, SegmentName};
 use crate::threads::lock;
 
 /// A map needs no open file, so this limits only the segments that are being read without one.
@@ -18,8 +18,8 @@ const MAX_OPEN_FILES: usize = 32;
 pub struct Shelf {
     pub disk: Disk,
     pub codecs: CodecFactory,
-    /// By segment identity, oldest first.
-    files: Mutex<VecDeque<(u64, Arc<File>)>>,
+    /// By name, oldest first.
+    files: Mutex<VecDeque<(SegmentName, Arc<File>)>>,
     encodings: Mutex<Vec<Weak<Encoding>>>,
 }
 
@@ -47,7 +47,7 @@ impl Shelf {
     }
 
     pub fn open(&self, meta: &SegmentMeta) -> Result<Arc<File>> {
-        if let Some((_, file)) = lock(&self.files).iter().find(|(id, _)| *id == meta.id) {
+        if let Some((_, file)) = lock(&self.files).iter().find(|(name, _)| *name == meta.name) {
             return Ok(file.clone());
         }
         let file = Arc::new(self.find(meta)?);
@@ -55,7 +55,7 @@ impl Shelf {
         if files.len() == MAX_OPEN_FILES {
             files.pop_front();
         }
-        files.push_back((meta.id, file.clone()));
+        files.push_back((meta.name.clone(), file.clone()));
         Ok(file)
     }
 
@@ -78,8 +78,8 @@ impl Shelf {
         Ok(self.manifest()?.map(|manifest| manifest.segments).unwrap_or_default())
     }
 
-    pub(super) fn close(&self, segment_id: u64) {
-        lock(&self.files).retain(|(id, _)| *id != segment_id);
+    pub(super) fn close(&self, name: &SegmentName) {
+        lock(&self.files).retain(|(open, _)| open != name);
     }
 
     /// What decompresses the blocks of this segment. Segments that agree share one.

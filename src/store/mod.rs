@@ -8,6 +8,8 @@ mod handle;
 mod options;
 mod read;
 mod recover;
+#[cfg(test)]
+mod tests;
 mod time;
 mod upkeep;
 mod version;

@@ -1,0 +1,215 @@
+//! Power cuts and kills at every file operation, and again during the recovery.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use fastrand::Rng;
+
+use super::workload::{Step, Workload};
+use super::{
+    Contents, Outcome, STORE, contents, ensure, for_seeds, options, salvage, verify_clean,
+};
+use crate::disk::sim::{Image, Sim, Site};
+use crate::format::names::{self, SegmentName};
+use crate::{Error, GzStore};
+
+/// Runs crash scenarios, perhaps with one sync left out.
+#[derive(Default)]
+pub struct Harness {
+    omitted: Option<Site>,
+    states: AtomicU64,
+    sites: Mutex<BTreeSet<Site>>,
+}
+
+impl Harness {
+    /// A disk that keeps its image before every change.
+    pub fn recording(&self, image: Image) -> Sim {
+        let sim = Sim::new(image);
+        let mut controls = sim.controls();
+        (controls.history, controls.omitted) = (Some(Vec::new()), self.omitted);
+        drop(controls);
+        sim
+    }
+
+    /// The images since the last call, and the present one.
+    pub fn take_history(&self, sim: &Sim) -> Vec<Image> {
+        let mut controls = sim.controls();
+        self.sites.lock().unwrap().extend(&controls.sites);
+        let mut images = controls.history.replace(Vec::new()).unwrap_or_default();
+        images.push(controls.image.clone());
+        images
+    }
+
+    fn run(&self, seed: u64) -> Outcome {
+        let (workload, random) = (Workload::new(seed), &mut Rng::with_seed(seed));
+        let (sim, mut store, mut synced) = (self.recording(Image::default()), None, 0);
+        sim.controls().no_links = workload.no_links;
+        for (number, step) in workload.steps.iter().enumerate() {
+            workload.run_step(number, &sim, &mut store)?;
+            let images = self.take_history(&sim);
+            for (operation, image) in images.iter().enumerate() {
+                let done = operation + 1 == images.len();
+                if done && workload.syncs(number) {
+                    synced = number + 1;
+                }
+                let mut check = || {
+                    let cut = power_cut(image, random);
+                    match step {
+                        Step::Backup(path) => {
+                            check_backup(&cut, path, &workload.models[number], done)?
+                        }
+                        Step::Compact | Step::Close if done => {
+                            check_segments_alone(&cut, &workload.models[number])?
+                        }
+                        _ => {}
+                    }
+                    let survivable = &workload.models[synced..=number + 1];
+                    self.check(cut, survivable, survivable, random)?;
+                    // A kill leaves the page cache, so it loses nothing that was acknowledged.
+                    self.check(
+                        image.clone(),
+                        &workload.models[number + usize::from(done)..=number + 1],
+                        survivable,
+                        random,
+                    )
+                };
+                check().map_err(|complaint| {
+                    format!(
+                        "step {number} ({:.60}), operation {operation}: {complaint}",
+                        format!("{step:?}")
+                    )
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Recovers `image`, which must hold one of `allowed`, writes on, and cuts the power somewhere in that.
+    fn check(
+        &self,
+        image: Image,
+        allowed: &[Contents],
+        after_power_cut: &[Contents],
+        random: &mut Rng,
+    ) -> Outcome {
+        let sim = self.recording(image);
+        // A crash is no damage: it costs no rebuild of the index, and a reader needs no recovery.
+        if sim.image().node(&Path::new(STORE).join(names::MANIFEST)).is_ok() {
+            verify_clean(&sim, STORE)?;
+            one_of(&options(&sim).open_read_only(STORE)?, allowed)?;
+        }
+        let store = options(&sim).open(STORE)?;
+        let mut models = vec![one_of(&store, allowed)?];
+        let recovering = self.take_history(&sim);
+        verify_clean(&sim, STORE)?;
+        // Enough writes to reach the sequence numbers of any journal that was cut off.
+        for key in (0..random.u8(1..4)).map(|number| vec![number]) {
+            store.put_with(&key, [7; 90], crate::Attributes::new().time(std::time::UNIX_EPOCH))?;
+            models.push(
+                models[models.len() - 1].clone().into_iter().chain([(key, vec![7; 90])]).collect(),
+            );
+        }
+        store.close()?;
+        let writing = self.take_history(&sim);
+
+        for (images, allowed) in [(&recovering, after_power_cut), (&writing, &models)] {
+            let at = random.usize(..images.len());
+            let allowed = if std::ptr::eq(images, &writing) && at + 1 == images.len() {
+                &models[models.len() - 1..]
+            } else {
+                allowed
+            };
+            let sim = Sim::new(power_cut(&images[at], random));
+            let again = || {
+                if sim.image().node(&Path::new(STORE).join(names::MANIFEST)).is_ok() {
+                    verify_clean(&sim, STORE)?;
+                }
+                one_of(&options(&sim).open(STORE)?, allowed)
+            };
+            again().map_err(|complaint| format!("after a second crash: {complaint}"))?;
+        }
+        self.states.fetch_add(3, Relaxed);
+        Ok(())
+    }
+}
+
+pub fn power_cut(image: &Image, random: &mut Rng) -> Image {
+    image.after_power_cut(|bound| random.usize(..bound))
+}
+
+pub fn one_of(store: &GzStore, allowed: &[Contents]) -> Outcome<Contents> {
+    let found = contents(store)?;
+    ensure(allowed.contains(&found), || {
+        "the store is not a prefix of the history that has all synced writes".into()
+    })?;
+    Ok(found)
+}
+
+/// A backup is whole, or until it has returned may instead refuse to open.
+fn check_backup(image: &Image, path: &str, model: &Contents, done: bool) -> Outcome {
+    let sim = Sim::new(image.clone());
+    match options(&sim).open_read_only(path) {
+        Err(Error::NotAStore { .. }) if !done => Ok(()),
+        opened => {
+            one_of(&opened?, std::slice::from_ref(model)).and_then(|_| verify_clean(&sim, path))
+        }
+    }
+}
+
+/// The segments are the whole truth, and other tools find no replaced one among them.
+fn check_segments_alone(image: &Image, model: &Contents) -> Outcome {
+    let (segments, others): (Vec<_>, Vec<_>) = image
+        .files()
+        .into_iter()
+        .map(|(path, _)| path)
+        .partition(|path| path.starts_with(Path::new(STORE).join("segments")));
+    let names = Vec::from_iter(
+        segments.iter().filter_map(|path| SegmentName::parse(path.file_name()?.to_str()?)),
+    );
+    ensure(names::unreplaced(&names).len() == segments.len(), || {
+        "a replaced segment is back".into()
+    })?;
+    let bare = others.iter().fold(image.clone(), |image, path| image.with_file(path, None));
+    one_of(&options(&Sim::new(bare)).open(STORE)?, std::slice::from_ref(model)).map(drop)
+}
+
+#[test]
+fn every_crash_recovers_to_a_prefix_with_all_synced_writes() {
+    let wanted =
+        std::env::var("GZSTORE_CRASH_STATES").map_or(30_000, |count| count.parse().unwrap());
+    let harness = Harness::default();
+    for_seeds((0..).take_while(|_| harness.states.load(Relaxed) < wanted), |seed| {
+        harness.run(seed)
+    });
+    println!("{} crash states", harness.states.load(Relaxed));
+}
+
+/// Shows that the harness has teeth, and that no sync is there for nothing.
+#[test]
+#[ignore = "takes minutes"]
+fn leaving_out_any_sync_is_noticed() {
+    let scenarios = |harness: &Harness, seed| {
+        salvage::crash_during_repair(harness, seed).and_then(|()| harness.run(seed))
+    };
+    let survey = Harness::default();
+    for_seeds(0..8, |seed| scenarios(&survey, seed));
+    let sites = Vec::from_iter(survey.sites.into_inner().unwrap());
+    let unnoticed = Mutex::new(Vec::new());
+    for_seeds(0..sites.len() as u64, |number| {
+        let (site, harness) = (
+            sites[number as usize],
+            Harness { omitted: Some(sites[number as usize]), ..Harness::default() },
+        );
+        match (0..12).find_map(|seed| scenarios(&harness, seed).err()) {
+            Some(complaint) => println!("{site}: {:.150}", complaint.to_string()),
+            None => unnoticed.lock().unwrap().push(site.to_string()),
+        }
+        Ok(())
+    });
+    let unnoticed = unnoticed.into_inner().unwrap();
+    println!("{} syncs, of which unnoticed: {unnoticed:?}", sites.len());
+    // The first sync of a streamed value only moves a wait out from under the write lock.
+    assert!(matches!(&unnoticed[..], [site] if site.contains("stream.rs")), "{unnoticed:?}");
+}

@@ -1,0 +1,320 @@
+//! Every byte flipped, every length cut, and whole files lost, swapped or rolled back.
+
+use std::path::{Path, PathBuf};
+
+use super::{
+    Contents, Masking, Outcome, STORE, contents, ensure, for_seeds, options, verify_clean,
+};
+use crate::disk::sim::{Image, Sim};
+use crate::{Batch, Error, GzStore, Options, Progress, RepairReport};
+
+/// A small store with overwrites, deletes, a value in parts, several segments and several runs.
+pub struct Sample {
+    pub image: Image,
+    pub model: Contents,
+    /// The disk at each earlier flush.
+    earlier: Vec<Image>,
+    /// Every key that ever had a value, and one that never had.
+    keys: Vec<Vec<u8>>,
+    /// The contents without the writes that damage could make look like a torn tail.
+    torn: Vec<Contents>,
+}
+
+impl Sample {
+    pub fn new(masking: bool, closed: bool, salt: u8) -> Self {
+        let sim = Sim::default();
+        let options = options(&sim).segment_size(600).block_size(60).auto_compact(false);
+        let store = if masking { options.codec(Masking).dictionary(true) } else { options }
+            .open(STORE)
+            .unwrap();
+        let value = |round: u8, len: u8| {
+            Vec::from_iter((0..len).map(|at| b'a' + (at + salt + 3 * round) % 23))
+        };
+        let mut earlier = Vec::new();
+        for round in 0..6 {
+            let mut batch = Batch::new();
+            (round..round + 3).for_each(|number| {
+                batch.put(format!("key{number}"), value(round + number, 20 * (number % 4) + round))
+            });
+            batch.delete(format!("key{}", round / 2));
+            store.write(batch).unwrap();
+            match round {
+                1 => store.put("parts", value(0, 150).repeat(3)).unwrap(),
+                2 => store.compact().unwrap(),
+                3 => store.put("streamed", value(1, 130).repeat(4)).unwrap(),
+                _ => {}
+            }
+            store.flush().unwrap();
+            earlier.push(sim.image());
+        }
+        let mut torn = vec![contents(&store).unwrap()];
+        for key in ["key5", "key6", "key9"] {
+            store.put(key, value(9, 30)).unwrap();
+            store.sync().unwrap();
+            torn.push(contents(&store).unwrap());
+        }
+        let (model, killed) = (torn.pop().unwrap(), sim.image());
+        store.close().unwrap();
+        let keys = (0..11)
+            .map(|number| format!("key{number}"))
+            .chain(["parts".into(), "streamed".into()])
+            .map(Vec::from)
+            .collect();
+        Self {
+            image: if closed { sim.image() } else { killed },
+            model,
+            earlier,
+            keys,
+            torn: if closed { Vec::new() } else { torn },
+        }
+    }
+
+    fn files(&self) -> Vec<(PathBuf, Vec<u8>)> {
+        self.image.files().into_iter().filter(|(_, bytes)| !bytes.is_empty()).collect()
+    }
+
+    /// How many gets fail, provided that all the others are right.
+    fn failed_gets(&self, store: &GzStore, model: &Contents) -> Outcome<usize> {
+        let mut failed = 0;
+        for key in &self.keys {
+            match store.get(key) {
+                Err(Error::Corrupt { .. }) => failed += 1,
+                got => ensure(got?.as_ref() == model.get(key), || {
+                    format!("a wrong answer for {}", key.escape_ascii())
+                })?,
+            }
+        }
+        for entry in store.scan().take(1000) {
+            match entry.and_then(crate::Entry::into_pair) {
+                Err(Error::Corrupt { .. }) => {}
+                pair => pair.map(|(key, value)| {
+                    ensure(model.get(&key) == Some(&value), || "a scan gave a wrong value".into())
+                })??,
+            }
+        }
+        Ok(failed)
+    }
+
+    /// Checks a damaged disk. Only damage in `segments/` or `journal/` may cost anything.
+    fn check(&self, image: &Image, path: &Path, may_look_torn: &[Contents]) -> Outcome {
+        let derived = !path.to_string_lossy().contains("/segments/")
+            && !path.to_string_lossy().contains("/journal/");
+        let found = options(&Sim::new(image.clone())).verify(STORE, &Progress::new())?.damage;
+        let seen = || {
+            options(&Sim::new(image.clone()))
+                .open_read_only(STORE)
+                .ok()
+                .and_then(|store| contents(&store).ok())
+        };
+        if found.is_empty() {
+            return ensure(seen().is_some_and(|seen| may_look_torn.contains(&seen)), || {
+                "verify found nothing".into()
+            });
+        }
+        for open in [Options::open_read_only, Options::open] {
+            match open(&options(&Sim::new(image.clone())), STORE) {
+                Err(Error::Corrupt { .. }) if !derived => {}
+                opened => {
+                    let failed = self.failed_gets(&opened?, &self.model)?;
+                    ensure(!derived || failed == 0, || {
+                        "damage to a derived file cost a value".into()
+                    })?;
+                }
+            }
+        }
+        let (report, repaired) = repair(image)?;
+        ensure(!derived || repaired == self.model && report == RepairReport::default(), || {
+            format!("repair lost data: {report:?}")
+        })?;
+        // The keys of a journal's unreadable directory are gone with it. The index knows all the others.
+        let unnamed = path.to_string_lossy().contains("/journal/") && !report.damage.is_empty();
+        for key in self.keys.iter().filter(|_| !unnamed) {
+            let (was, is) = (self.model.get(key), repaired.get(key));
+            let right = (report.lost.contains(key), report.reverted.contains(key))
+                == (was.is_some() && is.is_none(), is.is_some() && is != was);
+            ensure(right, || format!("repair misreports {}: {report:?}", key.escape_ascii()))?;
+        }
+        Ok(())
+    }
+}
+
+/// Repairs, and checks that the result is a sound store.
+pub fn repair(image: &Image) -> Outcome<(RepairReport, Contents)> {
+    let sim = Sim::new(image.clone());
+    let report = options(&sim).repair(STORE, &Progress::new())?;
+    verify_clean(&sim, STORE)?;
+    let store = options(&sim).open(STORE)?;
+    let repaired = contents(&store)?;
+    store.put("new", "value")?;
+    store.close()?;
+    Ok((report, repaired))
+}
+
+fn for_samples(check: impl Fn(&Sample, u64) -> Outcome + Sync) {
+    for_seeds(0..4, |seed| check(&Sample::new(seed & 1 == 1, seed & 2 == 0, 0), seed));
+}
+
+#[test]
+fn a_flipped_byte_never_gives_a_wrong_answer() {
+    for_samples(|sample, _| {
+        for (path, bytes) in sample.files() {
+            for at in 0..bytes.len() {
+                let mut flipped = bytes.clone();
+                flipped[at] ^= 1 << (at % 8);
+                // Only the last write has no later one to say that it was synced.
+                let torn = &sample.torn[sample.torn.len().saturating_sub(1)..];
+                let checked =
+                    sample.check(&sample.image.with_file(&path, Some(&flipped)), &path, torn);
+                checked
+                    .map_err(|complaint| format!("byte {at} of {}: {complaint}", path.display()))?;
+            }
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_cut_or_deleted_file_never_gives_a_wrong_answer() {
+    for_samples(|sample, _| {
+        for (path, bytes) in sample.files() {
+            for cut in (0..bytes.len()).map(|len| Some(&bytes[..len])).chain([None]) {
+                let checked =
+                    sample.check(&sample.image.with_file(&path, cut), &path, &sample.torn);
+                checked.map_err(|complaint| {
+                    format!("{} cut to {:?}: {complaint}", path.display(), cut.map(<[u8]>::len))
+                })?;
+            }
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_file_from_another_store_is_noticed() {
+    for_samples(|sample, seed| {
+        let other = Sample::new(seed & 1 == 1, seed & 2 == 0, 1).files();
+        for (path, _) in sample.files() {
+            for (source, bytes) in
+                other.iter().filter(|(source, _)| source.parent() == path.parent())
+            {
+                let checked = sample.check(&sample.image.with_file(&path, Some(bytes)), &path, &[]);
+                checked.map_err(|complaint| {
+                    format!("{} in place of {}: {complaint}", source.display(), path.display())
+                })?;
+            }
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_file_restored_from_an_older_copy_brings_back_no_older_value() {
+    for_samples(|sample, _| {
+        let current = sample.files();
+        for (path, bytes) in sample
+            .earlier
+            .iter()
+            .flat_map(Image::files)
+            .filter(|file| !file.1.is_empty() && !current.contains(file))
+        {
+            // One that the store no longer has is merely left over, and so is a manifest that is one write behind.
+            let checked = sample.check(
+                &sample.image.with_file(&path, Some(&bytes)),
+                &path,
+                std::slice::from_ref(&sample.model),
+            );
+            checked.map_err(|complaint| format!("an older {}: {complaint}", path.display()))?;
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_whole_older_copy_laid_over_a_closed_store_changes_nothing() {
+    let sample = Sample::new(false, true, 0);
+    let last_segment = |image: &Image| {
+        image
+            .files()
+            .into_iter()
+            .map(|(path, _)| path)
+            .filter(|path| path.extension().is_some_and(|end| end == "gz"))
+            .collect::<Vec<_>>()
+    };
+    for earlier in &sample.earlier {
+        let kept = last_segment(&sample.image);
+        let old_files = earlier.files().into_iter().filter(|(path, _)| !kept.contains(path));
+        let image = old_files.fold(sample.image.clone(), |image, (path, bytes)| {
+            image.with_file(&path, Some(&bytes))
+        });
+        assert_eq!(
+            contents(&options(&Sim::new(image)).open(STORE).unwrap()).unwrap(),
+            sample.model
+        );
+    }
+}
+
+#[test]
+fn segments_whose_names_are_swapped_are_noticed_and_put_back_in_order() {
+    let sample = Sample::new(false, true, 0);
+    let (segments, derived): (Vec<_>, Vec<_>) = sample
+        .files()
+        .into_iter()
+        .partition(|(path, _)| path.extension().is_some_and(|end| end == "gz"));
+    for pair in segments.windows(2) {
+        let swapped = sample
+            .image
+            .with_file(&pair[0].0, Some(&pair[1].1))
+            .with_file(&pair[1].0, Some(&pair[0].1));
+        sample.check(&swapped, &pair[0].0, &[]).unwrap();
+        let bare = derived.iter().fold(swapped, |image, (path, _)| image.with_file(path, None));
+        assert!(matches!(options(&Sim::new(bare.clone())).open(STORE), Err(Error::Corrupt { .. })));
+        assert_eq!(repair(&bare).unwrap().1, sample.model);
+    }
+}
+
+#[test]
+fn with_only_the_segments_left_damage_is_still_noticed() {
+    for masking in [false, true] {
+        let sample = Sample::new(masking, true, 0);
+        let (segments, derived): (Vec<_>, Vec<_>) = sample
+            .files()
+            .into_iter()
+            .partition(|(path, _)| path.to_string_lossy().contains("/segments/"));
+        let bare = derived
+            .iter()
+            .fold(sample.image.clone(), |image, (path, _)| image.with_file(path, None));
+        for (path, bytes) in segments {
+            for at in (0..bytes.len()).step_by(3) {
+                let mut flipped = bytes.clone();
+                flipped[at] ^= 0x10;
+                let image = bare.with_file(&path, Some(&flipped));
+                match options(&Sim::new(image.clone())).open(STORE) {
+                    Err(error) => assert!(
+                        matches!(error, Error::Corrupt { .. })
+                            && error.to_string().contains("repair"),
+                        "{error}"
+                    ),
+                    Ok(store) => drop(sample.failed_gets(&store, &sample.model).unwrap()),
+                }
+                let (report, repaired) = repair(&image).unwrap();
+                assert!(
+                    report
+                        .damage
+                        .iter()
+                        .any(|damage| damage.path == path && damage.bytes.contains(&(at as u64))),
+                    "{report:?}"
+                );
+                let saved = sample
+                    .model
+                    .iter()
+                    .filter(|&(key, value)| repaired.get(key) == Some(value))
+                    .count();
+                assert!(
+                    saved + 3 >= sample.model.len() || masking,
+                    "byte {at} of {} cost more than a block",
+                    path.display()
+                );
+            }
+        }
+    }
+}
