@@ -138,6 +138,12 @@ pub enum Error {
     /// [`Progress::cancel`](crate::Progress::cancel) stopped the operation.
     #[error("cancelled")]
     Cancelled,
+    /// A pipeline's transform or sink turns down one record, for this reason. The rest go on.
+    #[error("{0}")]
+    Rejected(String),
+    /// An error of your own, from a pipeline's source, transform or sink.
+    #[error(transparent)]
+    External(Box<dyn std::error::Error + Send + Sync>),
     /// A codec, a transform or a background thread panicked.
     #[error("a worker panicked: {0}")]
     Panic(String),

@@ -40,6 +40,8 @@ mod error;
 mod format;
 mod index;
 mod journal;
+#[cfg(feature = "pipeline")]
+pub mod pipeline;
 mod progress;
 mod segment;
 mod store;

@@ -17,17 +17,16 @@ use crate::segment::{Draft, Segment, SegmentWriter, Shelf};
 use crate::store::config::block_size;
 
 /// A sealed segment in the making.
-pub struct Salvage<'a> {
-    shelf: &'a Shelf,
+pub struct Salvage {
     output: SegmentWriter,
     draft: Draft,
     packer: Packer,
 }
 
-impl<'a> Salvage<'a> {
+impl Salvage {
     /// Starts the segment `name`, encoded as `source` is.
     pub fn new(
-        shelf: &'a Shelf,
+        shelf: &Shelf,
         state: &State,
         name: SegmentName,
         source: Option<&Segment>,
@@ -43,7 +42,6 @@ impl<'a> Salvage<'a> {
         let (output, draft) =
             SegmentWriter::create(&shelf.disk, state.store_id, &settings, name, &encoding)?;
         Ok(Self {
-            shelf,
             output,
             draft,
             packer: Packer::for_segment(encoding.clone(), block_size(&settings, &encoding)),
@@ -138,8 +136,6 @@ impl<'a> Salvage<'a> {
         self.output.mark(seq, true)?;
         // Or a power cut could leave a torn segment in the place of one that was only damaged.
         self.output.sync()?;
-        self.draft.rename(Folder::Segments, &self.output.meta.name)?;
-        // Or the files that it replaces could go while its name is lost.
-        self.shelf.disk.sync_folder(Folder::Segments)
+        self.draft.rename(Folder::Segments, &self.output.meta.name)
     }
 }

@@ -175,6 +175,26 @@ fn check_segments_alone(image: &Image, model: &Contents) -> Outcome {
     one_of(&options(&Sim::new(bare)).open(STORE)?, std::slice::from_ref(model)).map(drop)
 }
 
+/// A power cut leaves a gap before a later journal. New writes then reach that journal's numbers.
+fn refill_a_gap(harness: &Harness, seed: u64) -> Outcome {
+    let (random, sim) = (&mut Rng::with_seed(seed), Sim::default());
+    let store = options(&sim).open(STORE)?;
+    store.put("fills a journal", [0; 450])?;
+    store.put("beyond the gap", "")?;
+    let image =
+        sim.image().with_file(&Path::new(STORE).join("journal").join(names::journal(1)), None);
+    let sim = harness.recording(image);
+    let store = options(&sim).open(STORE)?;
+    store.put_from("streamed", &[1; 600][..])?;
+    let rebooted = options(&Sim::new(power_cut(&sim.image(), random))).open(STORE)?;
+    one_of(&rebooted, &[contents(&store)?]).map(drop)
+}
+
+#[test]
+fn a_journal_beyond_a_gap_never_comes_back() {
+    for_seeds(0..50, |seed| refill_a_gap(&Harness::default(), seed));
+}
+
 #[test]
 fn every_crash_recovers_to_a_prefix_with_all_synced_writes() {
     let wanted =
@@ -188,10 +208,12 @@ fn every_crash_recovers_to_a_prefix_with_all_synced_writes() {
 
 /// Shows that the harness has teeth, and that no sync is there for nothing.
 #[test]
-#[ignore = "takes minutes"]
+#[ignore = "takes a minute"]
 fn leaving_out_any_sync_is_noticed() {
     let scenarios = |harness: &Harness, seed| {
-        salvage::crash_during_repair(harness, seed).and_then(|()| harness.run(seed))
+        refill_a_gap(harness, seed)
+            .and_then(|()| salvage::crash_during_repair(harness, seed))
+            .and_then(|()| harness.run(seed))
     };
     let survey = Harness::default();
     for_seeds(0..8, |seed| scenarios(&survey, seed));

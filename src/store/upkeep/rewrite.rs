@@ -162,8 +162,6 @@ impl Keeper {
             version.runs.splice(runs_before..runs_before, runs);
         })?;
         disk.rename((Folder::Tmp, &name), (Folder::Segments, &name))?;
-        // Or a power cut could leave `segments/` with neither the inputs nor their successor.
-        disk.sync_folder(Folder::Segments)?;
         inputs.iter().try_for_each(|input| input.retire())?;
         // Or a power cut could show other tools the inputs again, deleted values and all.
         disk.sync_folder(Folder::Segments)

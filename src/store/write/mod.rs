@@ -27,7 +27,7 @@ use crate::journal::{Journal, JournalWriter};
 use crate::threads::{Pool, cores, lock, unpoisoned};
 
 /// One being filled, one being packed, one being synced. This bounds what recovery has to replay.
-const MAX_JOURNALS: usize = 3;
+const MAX_JOURNALS: u64 = 3;
 
 pub struct Writer {
     pub catalog: Arc<Catalog>,
@@ -159,7 +159,7 @@ impl Writer {
     }
 
     fn start_journal(&self, first_seq: u64) -> Result<JournalWriter> {
-        self.await_backlog(if self.has_threads() { MAX_JOURNALS as u64 - 1 } else { 0 })?;
+        self.await_backlog(MAX_JOURNALS - 1)?;
         let writer =
             self.health.attempt(|| JournalWriter::create(&self.disk, self.store_id, first_seq))?;
         self.catalog.replace(|version| {
@@ -186,7 +186,7 @@ impl Writer {
     /// Waits until all but `allowed` of the journals frozen so far are in the segments.
     fn await_backlog(&self, allowed: u64) -> Result<()> {
         let target = lock(&self.queue).entered.saturating_sub(allowed);
-        while !self.has_threads() && self.checkpoint_next()? {}
+        while !self.has_threads() && self.queue().finished < target && self.checkpoint_next()? {}
         drop(self.wait_until(None, |queue| queue.finished >= target || self.health.is_poisoned()));
         self.health.check()
     }

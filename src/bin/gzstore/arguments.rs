@@ -1,0 +1,210 @@
+//! The command line.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use gzstore::{CodecFactory, CompressionCodec, Options};
+
+/// A key-value store for web pages and JSON documents, in files that zcat and Spark read.
+#[derive(Parser)]
+#[command(
+    version,
+    after_help = "Exit status: 0 success; 1 a missing key, damage found or some inputs rejected; 2 any other error."
+)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Print reports as JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Store a file, or standard input, under a key
+    Put { store: PathBuf, key: OsString, file: Option<PathBuf> },
+    /// Write a value to standard output
+    Get { store: PathBuf, key: OsString },
+    /// Delete keys
+    Delete {
+        store: PathBuf,
+        #[arg(required = true)]
+        keys: Vec<OsString>,
+    },
+    /// List keys in order
+    List {
+        store: PathBuf,
+        /// Only the keys that start with this
+        #[arg(long)]
+        prefix: Option<OsString>,
+        /// Print exact keys, each followed by a NUL byte
+        #[arg(long, short = '0', conflicts_with = "json")]
+        null: bool,
+    },
+    /// Show the file and bytes that hold a value
+    Locate { store: PathBuf, key: OsString },
+    /// Show the number of keys and the space they take
+    Stats { store: PathBuf },
+    /// Store the files of a folder, or the lines of JSON Lines
+    Ingest(Ingest),
+    /// Write the live records into a new folder
+    Export(Export),
+    /// Turn a folder of JSON files into rolled JSON Lines files
+    Roll(Roll),
+    /// Store the records of a dump: a folder, a file or - for standard input
+    Import { store: PathBuf, dump: PathBuf },
+    /// Make a consistent copy in a new folder, even beside a writer
+    Backup { store: PathBuf, destination: PathBuf },
+    /// Delete the records written before some time
+    Prune {
+        store: PathBuf,
+        /// An age such as 30d, 12h or 1year
+        #[arg(long, value_parser = humantime::parse_duration)]
+        older_than: Duration,
+    },
+    /// Reclaim dead space, or move the store to another codec, level or a new dictionary
+    Compact {
+        store: PathBuf,
+        #[command(flatten)]
+        encoding: Encoding,
+    },
+    /// Check every byte of a store, changing nothing
+    Verify { store: PathBuf },
+    /// Rebuild a working store from what is intact
+    Repair { store: PathBuf },
+    /// Write the store's dictionary to standard output, for zstd -D
+    Dictionary { store: PathBuf },
+    /// Compress a file with any of Hadoop's codecs
+    Compress {
+        #[command(flatten)]
+        files: Conversion,
+        /// The compression level
+        #[arg(long, allow_negative_numbers = true)]
+        level: Option<i32>,
+    },
+    /// Decompress a file written by any of Hadoop's codecs
+    Decompress {
+        #[command(flatten)]
+        files: Conversion,
+        /// Accepted for symmetry with compress; a file states all that is needed to read it
+        #[arg(long, allow_negative_numbers = true)]
+        level: Option<i32>,
+    },
+}
+
+pub type Codec = Arc<dyn CompressionCodec>;
+
+fn codec(name: &str) -> gzstore::Result<Codec> {
+    CodecFactory::new().by_name(name)
+}
+
+#[derive(Args)]
+pub struct Encoding {
+    /// gzip, deflate, zstd, lz4, snappy, bzip2, lzo or lzop [default: the store's, or gzip]
+    #[arg(long, value_parser = codec)]
+    codec: Option<Codec>,
+    /// The codec's compression level
+    #[arg(long, allow_negative_numbers = true)]
+    level: Option<i32>,
+    /// Compress with zstd and a dictionary trained on the values
+    #[arg(long)]
+    pub dictionary: bool,
+}
+
+impl Encoding {
+    pub fn options(&self) -> Options {
+        let options = self.codec.iter().cloned().fold(Options::new(), Options::codec);
+        let options = self.level.into_iter().fold(options, Options::level);
+        if self.dictionary { options.dictionary(true) } else { options }
+    }
+}
+
+#[derive(Args)]
+pub struct Ingest {
+    pub store: PathBuf,
+    /// A folder or a file; with --key-field also - for standard input
+    pub source: PathBuf,
+    /// Only the files whose path below SOURCE matches, in any letter case, such as '*.html'
+    #[arg(long)]
+    pub glob: Option<String>,
+    /// Put this before every key
+    #[arg(long)]
+    pub prefix: Option<OsString>,
+    /// Read JSON Lines, and store each line under the string or number in this field
+    #[arg(long)]
+    pub key_field: Option<String>,
+    /// Check each value as JSON and store it on one line
+    #[arg(long)]
+    pub minify: bool,
+    /// Leave out the keys that the store had before this run
+    #[arg(long)]
+    pub skip_existing: bool,
+    #[command(flatten)]
+    pub encoding: Encoding,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Format {
+    /// Each JSON value on a line
+    Json,
+    /// A file for each key
+    Files,
+    /// Everything, losslessly, for import
+    Dump,
+}
+
+#[derive(Args)]
+pub struct Export {
+    pub store: PathBuf,
+    /// A new or empty folder
+    pub out: PathBuf,
+    #[arg(long, ignore_case = true)]
+    pub format: Format,
+    /// Only the keys that start with this
+    #[arg(long)]
+    pub prefix: Option<OsString>,
+    /// With --format json, write {"key":…,"value":…}
+    #[arg(long)]
+    pub with_key: bool,
+    /// [default: 100000]
+    #[arg(long)]
+    pub records_per_file: Option<u64>,
+    /// Compress the files with this codec
+    #[arg(long, value_parser = codec)]
+    pub codec: Option<Codec>,
+}
+
+#[derive(Args)]
+pub struct Roll {
+    /// A folder of JSON files
+    pub source: PathBuf,
+    /// A new or empty folder
+    pub out: PathBuf,
+    /// Only the files whose path below SOURCE matches, in any letter case, such as '*.json'
+    #[arg(long)]
+    pub glob: Option<String>,
+    #[arg(long, default_value_t = 1000)]
+    pub records_per_file: u64,
+    /// Compress the files with this codec
+    #[arg(long, value_parser = codec)]
+    pub codec: Option<Codec>,
+}
+
+#[derive(Args)]
+pub struct Conversion {
+    /// A file, or - for standard input
+    #[arg(value_name = "IN")]
+    pub input: PathBuf,
+    /// A file, or - for standard output
+    #[arg(value_name = "OUT")]
+    pub output: PathBuf,
+    /// [default: by the compressed file's extension]
+    #[arg(long, value_parser = codec)]
+    pub codec: Option<Codec>,
+    /// Replace OUT if it exists
+    #[arg(long)]
+    pub force: bool,
+}

@@ -1,0 +1,145 @@
+//! Reports, warnings and progress bars.
+
+use std::fmt::{Display, Write as _};
+use std::io::{self, IsTerminal, Write};
+use std::path::Path;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use gzstore::Progress;
+use indicatif::{ProgressBar, ProgressStyle};
+use serde_json::Value;
+
+pub enum Status {
+    Success,
+    /// A key is missing, damage was found or some inputs were rejected.
+    Incomplete,
+}
+
+impl Status {
+    pub fn success_if(whole: bool) -> Self {
+        if whole { Self::Success } else { Self::Incomplete }
+    }
+}
+
+pub type Outcome<T = Status> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
+/// Names the file in an I/O error, and keeps its kind.
+pub fn about(operation: &str, path: &Path) -> impl Fn(io::Error) -> io::Error + use<> {
+    let context = format!("cannot {operation} {}", path.display());
+    move |cause| io::Error::new(cause.kind(), format!("{context}: {cause}"))
+}
+
+/// Bytes as text that cannot move a terminal's cursor or pass for two lines.
+pub fn printable(bytes: &[u8]) -> String {
+    let mut text = String::with_capacity(bytes.len());
+    for chunk in bytes.utf8_chunks() {
+        for character in chunk.valid().chars() {
+            if character.is_control() {
+                text.extend(character.escape_default())
+            } else {
+                text.push(character)
+            }
+        }
+        let _ = write!(text, "{}", chunk.invalid().escape_ascii());
+    }
+    text
+}
+
+/// One member of a JSON object: `"name":"text"`, or `"name_base64":"…"` for bytes that are not UTF-8.
+pub fn member(name: &str, bytes: &[u8]) -> String {
+    match str::from_utf8(bytes) {
+        Ok(text) => format!("\"{name}\":{}", Value::from(text)),
+        Err(_) => format!("\"{name}_base64\":\"{}\"", BASE64_STANDARD.encode(bytes)),
+    }
+}
+
+/// A key in a JSON report: a string, or `{"base64":"…"}`.
+pub fn json_key(key: &[u8]) -> Value {
+    str::from_utf8(key)
+        .map_or_else(|_| serde_json::json!({ "base64": BASE64_STANDARD.encode(key) }), Value::from)
+}
+
+pub fn warn(message: impl Display) {
+    // On a terminal, the line may hold a progress bar.
+    let clear = if io::stderr().is_terminal() { "\r\x1b[K" } else { "" };
+    let _ = writeln!(io::stderr(), "{clear}gzstore: {}", printable(message.to_string().as_bytes()));
+}
+
+#[derive(Clone, Copy)]
+pub struct Console {
+    pub json: bool,
+}
+
+impl Console {
+    /// Prints named figures, as one JSON object or one to a line.
+    pub fn report(self, fields: &[(&str, Value)]) -> io::Result<()> {
+        let text = if self.json {
+            format!(
+                "{{{}}}\n",
+                Vec::from_iter(fields.iter().map(|(name, value)| format!("\"{name}\":{value}")))
+                    .join(",")
+            )
+        } else {
+            let width = fields.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
+            fields
+                .iter()
+                .map(|(name, value)| {
+                    format!("{:width$}  {}\n", name.replace('_', " "), plain(value))
+                })
+                .collect()
+        };
+        // A closed pipe must not hide the status that follows the report.
+        match io::stdout().write_all(text.as_bytes()) {
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+            written => written,
+        }
+    }
+}
+
+fn plain(value: &Value) -> String {
+    match value {
+        Value::String(text) => printable(text.as_bytes()),
+        Value::Array(items) if items.is_empty() => "none".into(),
+        Value::Array(items) if items.len() == 1 && !items[0].is_object() => plain(&items[0]),
+        Value::Array(items) => {
+            items.iter().map(|item| format!("\n  {}", plain(item).replace('\n', "\n  "))).collect()
+        }
+        Value::Object(members) => {
+            Vec::from_iter(members.iter().map(|(name, value)| format!("{name}: {}", plain(value))))
+                .join("\n")
+        }
+        other => other.to_string(),
+    }
+}
+
+/// Runs `work`, with a progress bar if standard error is a terminal.
+pub fn with_bar<T>(work: impl FnOnce(&Progress) -> T) -> T {
+    let progress = &Progress::new();
+    if !io::stderr().is_terminal() {
+        return work(progress);
+    }
+    let style = |template| {
+        ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar())
+    };
+    let (running, finished) = mpsc::channel::<()>();
+    std::thread::scope(|scope| {
+        scope.spawn(move || {
+            let bar =
+                ProgressBar::no_length().with_style(style("{spinner} {bytes}, {bytes_per_sec}"));
+            while finished.recv_timeout(Duration::from_millis(150))
+                == Err(RecvTimeoutError::Timeout)
+            {
+                if progress.total() > 0 {
+                    bar.set_style(style("{wide_bar} {bytes} of {total_bytes}, {eta} left"));
+                    bar.set_length(progress.total());
+                }
+                bar.set_position(progress.done());
+            }
+            bar.finish_and_clear();
+        });
+        let _running = running;
+        work(progress)
+    })
+}

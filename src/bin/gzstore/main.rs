@@ -1,0 +1,60 @@
+//! The `gzstore` command.
+
+mod arguments;
+mod bulk;
+mod console;
+mod convert;
+mod dump;
+mod keys;
+mod tree;
+mod upkeep;
+
+use std::io;
+use std::process::ExitCode;
+
+use arguments::{Arguments, Command};
+use clap::Parser;
+use console::{Console, Outcome, Status};
+
+fn run(command: Command, console: Console) -> Outcome {
+    match command {
+        Command::Put { store, key, file } => keys::put(&store, &key, file.as_deref()),
+        Command::Get { store, key } => keys::get(&store, &key),
+        Command::Delete { store, keys } => keys::delete(&store, &keys),
+        Command::List { store, prefix, null } => {
+            keys::list(&store, &prefix.unwrap_or_default(), null, console)
+        }
+        Command::Locate { store, key } => keys::locate(&store, &key, console),
+        Command::Ingest(ingest) => bulk::ingest(ingest, console),
+        Command::Export(export) => bulk::export(export, console),
+        Command::Roll(roll) => bulk::roll(roll, console),
+        Command::Import { store, dump } => dump::import(&store, &dump, console),
+        Command::Stats { store } => upkeep::stats(&store, console),
+        Command::Backup { store, destination } => upkeep::backup(&store, &destination, console),
+        Command::Prune { store, older_than } => upkeep::prune(&store, older_than, console),
+        Command::Compact { store, encoding } => upkeep::compact(&store, &encoding, console),
+        Command::Verify { store } => upkeep::verify(&store, console),
+        Command::Repair { store } => upkeep::repair(&store, console),
+        Command::Dictionary { store } => upkeep::dictionary(&store),
+        Command::Compress { files, level } => convert::compress(&files, level, console),
+        Command::Decompress { files, level: _ } => convert::decompress(&files, console),
+    }
+}
+
+fn main() -> ExitCode {
+    let Arguments { command, json } = Arguments::parse();
+    match run(command, Console { json }) {
+        Ok(Status::Success) => ExitCode::SUCCESS,
+        Ok(Status::Incomplete) => ExitCode::from(1),
+        Err(error) => {
+            let io = error.downcast_ref::<io::Error>();
+            // Whoever reads our output has seen enough.
+            if io.is_some_and(|io| io.kind() == io::ErrorKind::BrokenPipe) {
+                return ExitCode::SUCCESS;
+            }
+            console::warn(&error);
+            let ours = error.downcast_ref().or_else(|| io?.get_ref()?.downcast_ref());
+            ExitCode::from(if matches!(ours, Some(gzstore::Error::Corrupt { .. })) { 1 } else { 2 })
+        }
+    }
+}

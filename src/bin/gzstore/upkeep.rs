@@ -1,0 +1,103 @@
+//! Commands about a store as a whole.
+
+use std::io::{self, Write};
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use gzstore::{Damage, GzStore, Options};
+use serde_json::{Value, json};
+
+use crate::arguments::Encoding;
+use crate::console::{Console, Outcome, Status, json_key, warn, with_bar};
+use crate::keys::open_existing;
+
+pub fn stats(store: &Path, console: Console) -> Outcome {
+    let stats = GzStore::open_read_only(store)?.stats()?;
+    let ratio = (100.0 * stats.raw_bytes as f64 / stats.stored_bytes.max(1) as f64).round() / 100.0;
+    console.report(&[
+        ("keys", stats.keys.into()),
+        ("raw_bytes", stats.raw_bytes.into()),
+        ("stored_bytes", stats.stored_bytes.into()),
+        ("ratio", ratio.into()),
+        ("index_bytes", stats.index_bytes.into()),
+        ("dead_bytes", stats.dead_bytes.into()),
+        ("segments", stats.segments.into()),
+        ("codecs", stats.codecs.into()),
+        ("live_only", stats.live_only.into()),
+    ])?;
+    Ok(Status::Success)
+}
+
+pub fn backup(store: &Path, destination: &Path, console: Console) -> Outcome {
+    let store = GzStore::open_read_only(store)?;
+    with_bar(|progress| store.backup_with(destination, progress))?;
+    stats(destination, console)
+}
+
+pub fn prune(store: &Path, age: Duration, console: Console) -> Outcome {
+    let store = open_existing(store, &Options::new())?;
+    let cutoff = SystemTime::now().checked_sub(age);
+    let deleted = with_bar(|progress| {
+        store.retain_with(|_, stat| cutoff.is_none_or(|cutoff| stat.time >= cutoff), progress)
+    })?;
+    store.close()?;
+    console.report(&[("deleted", deleted.into())])?;
+    Ok(Status::Success)
+}
+
+pub fn compact(path: &Path, encoding: &Encoding, console: Console) -> Outcome {
+    let store = open_existing(path, &encoding.options())?;
+    with_bar(|progress| {
+        if encoding.dictionary {
+            store.recompress_with(progress)
+        } else {
+            store.compact_with(progress)
+        }
+    })?;
+    store.close()?;
+    stats(path, console)
+}
+
+fn keys(keys: &[Vec<u8>]) -> Value {
+    keys.iter().map(|key| json_key(key)).collect()
+}
+
+fn damage(damage: &[Damage]) -> Value {
+    let describe = |damage: &Damage| {
+        let (offset, length) = (damage.bytes.start, damage.bytes.end - damage.bytes.start);
+        let (file, keys) = (damage.path.to_string_lossy(), keys(&damage.keys));
+        json!({ "file": file, "offset": offset, "length": length, "reason": damage.reason, "keys": keys })
+    };
+    damage.iter().map(describe).collect()
+}
+
+pub fn verify(store: &Path, console: Console) -> Outcome {
+    let report = with_bar(|progress| Options::new().verify(store, progress))?;
+    console.report(&[
+        ("files", report.files.into()),
+        ("bytes", report.bytes.into()),
+        ("damage", damage(&report.damage)),
+    ])?;
+    Ok(Status::success_if(report.damage.is_empty()))
+}
+
+pub fn repair(store: &Path, console: Console) -> Outcome {
+    let report = with_bar(|progress| Options::new().repair(store, progress))?;
+    console.report(&[
+        ("damage", damage(&report.damage)),
+        ("lost", keys(&report.lost)),
+        ("reverted", keys(&report.reverted)),
+        ("set_aside", report.set_aside.iter().map(|path| path.to_string_lossy()).collect()),
+    ])?;
+    Ok(Status::success_if(report.damage.is_empty()))
+}
+
+pub fn dictionary(store: &Path) -> Outcome {
+    let Some(dictionary) = GzStore::open_read_only(store)?.dictionary()? else {
+        warn(format_args!("{} has no dictionary", store.display()));
+        return Ok(Status::Incomplete);
+    };
+    io::stdout().write_all(&dictionary)?;
+    io::stdout().flush()?;
+    Ok(Status::Success)
+}

@@ -1,0 +1,43 @@
+//! Loading and exporting in bulk. Needs the feature `pipeline`.
+//!
+//! ```text
+//! source -> readers -> bounded queue -> transform -> bounded queue -> one sink
+//! ```
+//!
+//! Readers and the transform run on all cores, yet records reach the sink in the order of the source.
+//! The queues are bounded in bytes, and a value over 4 MiB passes through them as a stream.
+//!
+//! ```
+//! use gzstore::GzStore;
+//! use gzstore::pipeline::{Files, Pipeline, RollingFiles, Source};
+//! # let folder = tempfile::tempdir()?;
+//! # let (documents, path, out) = (folder.path().join("in"), folder.path().join("store"), folder.path().join("out"));
+//! # std::fs::create_dir(&documents)?;
+//! # std::fs::write(documents.join("a.json"), "{\n  \"id\": 1\n}")?;
+//!
+//! let store = GzStore::open(path)?;
+//! let summary = Pipeline::new(Source::files(Files::new(documents))?)
+//!     .transform(|record| Ok(vec![record.minify_json()?]))
+//!     .on_rejection(|rejection| eprintln!("{rejection}"))
+//!     .run(&store)?;
+//! assert_eq!(summary.stored, 1);
+//!
+//! Pipeline::new(Source::entries(store.scan())).run(RollingFiles::create(&out, 1000, None)?)?;
+//! assert_eq!(std::fs::read_to_string(out.join("00001.jsonl"))?, "{\"id\":1}\n");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod files;
+mod json;
+mod lines;
+mod queue;
+mod record;
+mod run;
+mod sink;
+mod source;
+
+pub use files::Files;
+pub use record::{Record, Rejection, Value};
+pub use run::{Pipeline, Summary};
+pub use sink::{RollingFiles, Sink, Written};
+pub use source::Source;

@@ -1,0 +1,243 @@
+//! What flows through a pipeline.
+
+use std::fmt;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use super::json;
+use crate::error::{Error, Result};
+use crate::store::Entry;
+
+/// A longer value stays where it is until the sink streams it.
+pub const MAX_LOADED_LEN: u64 = 4 << 20;
+
+/// A key and a value, with what a store keeps beside them.
+#[derive(Clone, Debug)]
+pub struct Record {
+    /// The key.
+    pub key: Vec<u8>,
+    /// The value.
+    pub value: Value,
+    /// The metadata to store with it.
+    pub metadata: Vec<u8>,
+    /// The write time to store, or `None` for the time of the write.
+    pub time: Option<SystemTime>,
+    pub(super) origin: Origin,
+}
+
+impl Record {
+    /// A record without metadata.
+    pub fn new(key: impl Into<Vec<u8>>, value: impl Into<Value>) -> Self {
+        Self {
+            key: key.into(),
+            value: value.into(),
+            metadata: Vec::new(),
+            time: None,
+            origin: Origin::Key,
+        }
+    }
+
+    /// Checks that the value is one JSON document, and puts it on one line without white space.
+    /// Numbers, escapes and the order of keys stay as written, and a long value is not loaded.
+    ///
+    /// # Errors
+    /// [`Error::Rejected`], with the line and column, if it is not JSON in UTF-8.
+    pub fn minify_json(mut self) -> Result<Self> {
+        if !self.value.minified {
+            match &mut self.value.content {
+                Content::Bytes(bytes) => json::minify(bytes)?,
+                _ => json::check_stream(self.value.reader()?)?,
+            }
+            self.value.minified = true;
+        }
+        Ok(self)
+    }
+
+    /// Brings a short value into memory.
+    pub(super) fn load(&mut self) -> Result<()> {
+        if let Content::Stored(entry) = &self.value.content {
+            let stat = entry.stat()?;
+            (self.metadata, self.time) = (stat.metadata, Some(stat.time));
+        }
+        if self.value.size_hint() <= MAX_LOADED_LEN {
+            self.value = std::mem::replace(&mut self.value, Vec::new().into()).into_bytes()?.into();
+        }
+        Ok(())
+    }
+
+    pub(super) fn describe(&self) -> Origin {
+        if let Origin::Key = self.origin {
+            Origin::Named(self.key.clone())
+        } else {
+            self.origin.clone()
+        }
+    }
+}
+
+/// A value in memory, or a long one that is still in its file or store.
+#[derive(Clone)]
+pub struct Value {
+    pub(super) content: Content,
+    /// It is known to be JSON, and reads as one line.
+    minified: bool,
+}
+
+#[derive(Clone)]
+pub(super) enum Content {
+    Bytes(Vec<u8>),
+    File(Arc<Path>, u64),
+    Stored(Box<Entry>),
+}
+
+impl Value {
+    pub(super) fn new(content: Content) -> Self {
+        Self { content, minified: false }
+    }
+
+    /// The length in bytes. For a value that is not in memory, it is the length at its source.
+    pub fn size_hint(&self) -> u64 {
+        match &self.content {
+            Content::Bytes(bytes) => bytes.len() as u64,
+            Content::File(_, len) => *len,
+            Content::Stored(entry) => entry.value_len(),
+        }
+    }
+
+    /// The bytes, if they are in memory, which those of up to 4 MiB are.
+    pub fn as_bytes(&self) -> Option<&[u8]> {
+        if let Content::Bytes(bytes) = &self.content { Some(bytes) } else { None }
+    }
+
+    /// The bytes, read into memory whatever their length.
+    ///
+    /// # Errors
+    /// [`Error::Rejected`] if the file cannot be read, or the store's error.
+    pub fn into_bytes(self) -> Result<Vec<u8>> {
+        match self.content {
+            Content::Bytes(bytes) => Ok(bytes),
+            Content::Stored(entry) if !self.minified => Ok(entry.into_pair()?.1),
+            _ => {
+                let mut bytes = Vec::with_capacity(self.size_hint().min(MAX_LOADED_LEN) as usize);
+                self.reader()?.read_to_end(&mut bytes).map_err(unreadable)?;
+                Ok(bytes)
+            }
+        }
+    }
+
+    /// The bytes as a stream, from their start.
+    ///
+    /// # Errors
+    /// [`Error::Rejected`] if the file cannot be opened.
+    pub fn reader(&self) -> Result<Box<dyn Read + Send + '_>> {
+        let source: Box<dyn Read + Send> = match &self.content {
+            Content::Bytes(bytes) => return Ok(Box::new(&bytes[..])),
+            Content::File(path, _) => Box::new(File::open(path).map_err(unreadable)?),
+            Content::Stored(entry) => Box::new(entry.clone().into_reader()),
+        };
+        Ok(if self.minified {
+            Box::new(json::Minified::new(source).map_err(unreadable)?)
+        } else {
+            source
+        })
+    }
+}
+
+pub fn unreadable(cause: impl fmt::Display) -> Error {
+    Error::Rejected(format!("cannot be read: {cause}"))
+}
+
+impl<T: Into<Vec<u8>>> From<T> for Value {
+    fn from(bytes: T) -> Self {
+        Self::new(Content::Bytes(bytes.into()))
+    }
+}
+
+impl fmt::Debug for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Value").field("size_hint", &self.size_hint()).finish_non_exhaustive()
+    }
+}
+
+/// Where a record came from.
+#[derive(Clone, Debug)]
+pub(super) enum Origin {
+    /// Nothing is known but the record's own key.
+    Key,
+    Named(Vec<u8>),
+    File(Arc<Path>, Option<u64>),
+}
+
+impl Origin {
+    pub fn reject(self, reason: String) -> Rejection {
+        match self {
+            Self::Key => Rejection { path: None, line: None, key: None, reason },
+            Self::Named(key) => Rejection { path: None, line: None, key: Some(key), reason },
+            Self::File(path, line) => {
+                Rejection { path: Some(path.to_path_buf()), line, key: None, reason }
+            }
+        }
+    }
+}
+
+/// An input that was left out, and why.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Rejection {
+    /// The file that it came from, if any.
+    pub path: Option<PathBuf>,
+    /// Its line there, counting from 1, if the file is JSON Lines.
+    pub line: Option<u64>,
+    /// Its key, if it did not come from a file.
+    pub key: Option<Vec<u8>>,
+    /// The cause.
+    pub reason: String,
+}
+
+impl fmt::Display for Rejection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.path, self.line, &self.key) {
+            (Some(path), Some(line), _) => write!(f, "{}:{line}: ", path.display())?,
+            (Some(path), None, _) => write!(f, "{}: ", path.display())?,
+            (None, _, Some(key)) => write!(f, "key {:?}: ", String::from_utf8_lossy(key))?,
+            (None, _, None) => {}
+        }
+        f.write_str(&self.reason)
+    }
+}
+
+/// A record at some stage, or what became of it.
+pub(super) enum Item {
+    Record(Record),
+    /// A record whose key is still to be found in this field of its JSON.
+    Line(Record, Arc<str>),
+    Skipped,
+    Rejected(Rejection),
+    Failed(Error),
+}
+
+impl Item {
+    /// An error about one input lets the rest go on. Any other ends the run.
+    pub fn from_error(origin: Origin, error: Error) -> Self {
+        match error {
+            Error::Rejected(_) | Error::Corrupt { .. } | Error::TooLarge { .. } => {
+                Self::Rejected(origin.reject(error.to_string()))
+            }
+            fatal => Self::Failed(fatal),
+        }
+    }
+
+    /// The memory that this takes once it is loaded.
+    pub fn weight(&self) -> usize {
+        let (Self::Record(record) | Self::Line(record, _)) = self else { return 512 };
+        let len = record.value.size_hint();
+        let held = if len <= MAX_LOADED_LEN || record.value.as_bytes().is_some() {
+            len as usize
+        } else {
+            0
+        };
+        256 + record.key.len() + record.metadata.len() + held
+    }
+}

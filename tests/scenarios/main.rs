@@ -1,0 +1,20 @@
+//! Tests through the public API, on real files. They are one binary, which keeps the build short.
+
+mod basics;
+#[cfg(feature = "cli")]
+mod cli;
+mod codecs;
+mod compaction;
+#[cfg(feature = "zstd")]
+mod dictionary;
+mod failures;
+#[cfg(feature = "cli")]
+mod frozen;
+mod model;
+mod other_tools;
+#[cfg(feature = "pipeline")]
+mod pipeline;
+mod processes;
+mod sharing;
+mod support;
+mod values;

@@ -1,0 +1,226 @@
+use std::fs;
+use std::io::Cursor;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+use gzstore::pipeline::{Files, Pipeline, Record, RollingFiles, Sink, Source, Written};
+use gzstore::{Error, GzStore, GzipCodec, Result};
+
+use crate::support::*;
+
+struct Each<F>(F);
+
+impl<F: FnMut(Record) -> Result<()>> Sink for Each<F> {
+    fn write(&mut self, record: Record) -> Result<Written> {
+        self.0(record).map(|()| Written::New)
+    }
+}
+
+fn numbers(len: usize) -> impl Iterator<Item = Result<Record>> + Send {
+    (0u32..).map(move |number| Ok(Record::new(number.to_be_bytes(), vec![0; len])))
+}
+
+fn number(record: &Record) -> u32 {
+    u32::from_be_bytes(record.key[..].try_into().unwrap())
+}
+
+#[test]
+fn output_order_is_input_order_whatever_the_threads() {
+    for threads in [1, 2, 7] {
+        let (mut seen, mut rejected) = (Vec::new(), Vec::new());
+        let pipeline = Pipeline::new(Source::records(numbers(3000).take(8000)))
+            .threads(threads)
+            .transform(|record| match number(&record) % 4 {
+                3 => Err(Error::Rejected(number(&record).to_string())),
+                copies => Ok(vec![record; copies as usize]),
+            });
+        let summary = pipeline
+            .on_rejection(|rejection| rejected.push(rejection.reason))
+            .run(Each(|record| Ok(seen.push(number(&record)))))
+            .unwrap();
+        assert_eq!(
+            seen,
+            Vec::from_iter(
+                (0..8000).flat_map(|number| vec![number; [0, 1, 2, 0][number as usize % 4]])
+            )
+        );
+        assert_eq!(rejected, Vec::from_iter((3..8000).step_by(4).map(|number| number.to_string())));
+        assert_eq!((summary.stored, summary.skipped, summary.rejected), (6000, 2000, 2000));
+    }
+}
+
+#[test]
+fn an_error_or_panic_in_any_stage_ends_an_endless_run() {
+    let fail = |panics: bool, record: &Record| match number(record) {
+        5000 if panics => panic!("at 5000"),
+        5000 => Err(Error::External("at 5000".into())),
+        _ => Ok(()),
+    };
+    for (stage, panics) in (0..3).flat_map(|stage| [(stage, false), (stage, true)]) {
+        let at = move |this: i32, record: Record| {
+            if this == stage { fail(panics, &record).map(|()| record) } else { Ok(record) }
+        };
+        let (source, mut written) =
+            (Source::records(numbers(100).map(move |record| at(0, record?))), 0);
+        let outcome = Pipeline::new(source)
+            .transform(|record| Ok(vec![at(1, record)?]))
+            .run(Each(|record| at(2, record).map(|_| written += 1)));
+        assert!(outcome.unwrap_err().to_string().contains("at 5000") && written == 5000);
+    }
+}
+
+#[test]
+fn a_source_that_waits_for_ever_does_not_hold_back_an_error() {
+    let (_never_sent, receiver) = std::sync::mpsc::channel();
+    let outcome = Pipeline::new(Source::records(numbers(1).take(1).chain(receiver)))
+        .run(Each(|_| Err(Error::Cancelled)));
+    assert!(matches!(outcome, Err(Error::Cancelled)));
+}
+
+#[test]
+fn the_source_runs_no_further_ahead_than_the_queues_allow() {
+    let produced = Arc::new(AtomicUsize::new(0));
+    let (counter, mut lead) = (produced.clone(), 0);
+    let source = Source::records(
+        numbers(1 << 20).take(300).inspect(move |_| _ = counter.fetch_add(1, SeqCst)),
+    );
+    let sink = Each(|record: Record| {
+        std::thread::sleep(std::time::Duration::from_millis(1));
+        lead = lead.max(produced.load(SeqCst) - number(&record) as usize);
+        Ok(())
+    });
+    Pipeline::new(source).threads(2).transform(|record| Ok(vec![record])).run(sink).unwrap();
+    assert!(lead <= 3 * 16 + 8, "{lead} MiB were in flight");
+}
+
+#[test]
+fn a_huge_file_is_minified_and_stored_as_a_stream() {
+    let (source, root, out) = (folder(), folder(), folder());
+    let item = "{ \"a b\" : [ 1.10, \"é\\\" \\\\\" ] }";
+    let document = format!("\u{feff}[\r\n{}\r\n]\r\n", vec![item; 200_000].join(" ,\n"));
+    fs::write(source.path().join("huge.json"), &document).unwrap();
+    fs::write(source.path().join("huge and cut.json"), &document[..document.len() - 4]).unwrap();
+    fs::write(
+        source.path().join("huge in Latin-1.json"),
+        [b"[\"\xe9\",", &document.as_bytes()[4..]].concat(),
+    )
+    .unwrap();
+    let store = GzStore::open(&root).unwrap();
+    let pipeline =
+        Pipeline::new(Source::files(Files::new(source.path())).unwrap()).transform(|record| {
+            assert!(record.value.as_bytes().is_none());
+            Ok(vec![record.minify_json()?])
+        });
+    assert_eq!(pipeline.run(&store).unwrap().rejected, 2);
+    Pipeline::new(Source::entries(store.iter()))
+        .run(RollingFiles::create(out.path(), 5, None).unwrap())
+        .unwrap();
+    let expected = format!("[{}]\n", vec!["{\"a b\":[1.10,\"é\\\" \\\\\"]}"; 200_000].join(","));
+    assert!(fs::read_to_string(out.path().join("00001.jsonl")).unwrap() == expected);
+}
+
+#[test]
+fn files_roll_at_the_set_number_and_a_failure_leaves_only_whole_ones() {
+    for (count, fails, lines) in
+        [(6, false, &[3, 3][..]), (7, false, &[3, 3, 1]), (7, true, &[3, 3]), (0, false, &[])]
+    {
+        let out = folder();
+        let records = (0..count)
+            .map(|number| Ok(Record::new("", format!("[ {number} ]"))))
+            .chain(fails.then_some(Err(Error::Cancelled)));
+        let sink =
+            RollingFiles::create(out.path(), 3, Some(Arc::new(GzipCodec::default()))).unwrap();
+        assert_eq!(Pipeline::new(Source::records(records)).run(sink).is_err(), fails);
+        assert_eq!(
+            paths(&out),
+            Vec::from_iter(
+                (1..=lines.len()).map(|number| out.path().join(format!("0000{number}.jsonl.gz")))
+            )
+        );
+        let texts =
+            files(&out).into_values().map(|file| decompress(&GzipCodec::default(), &file).unwrap());
+        assert_eq!(Vec::from_iter(texts.map(|text| text.len() / "[0]\n".len())), lines);
+    }
+}
+
+/// The records and the rejections of some JSON Lines.
+fn read_lines(text: impl Into<Vec<u8>>) -> (Vec<String>, Vec<String>) {
+    let (mut records, mut rejections) = (Vec::new(), Vec::new());
+    let sink = Each(|record: Record| {
+        Ok(records.push(format!(
+            "{} {}",
+            String::from_utf8(record.key).unwrap(),
+            str::from_utf8(record.value.as_bytes().unwrap()).unwrap()
+        )))
+    });
+    let source = Source::json_lines_from(Cursor::new(text.into()), "in", "id");
+    Pipeline::new(source)
+        .on_rejection(|rejection| rejections.push(rejection.to_string()))
+        .run(sink)
+        .unwrap();
+    (records, rejections)
+}
+
+#[test]
+fn json_lines_read_the_same_however_they_were_saved() {
+    let (first, second) = (r#"{"x": {"id": 0}, "id": "a\u00e9"}"#, r#"{"i\u0064":1.50e3}"#);
+    let variants = [
+        "1\n2\n",
+        "1\n2",
+        "\u{feff}1\r\n2\r\n",
+        "\n \r\n1\n\n\t\n  2  \n\n",
+        "\u{feff}1\n\u{feff}2\n",
+        "\u{feff}\n1\n2\n",
+    ];
+    for variant in variants {
+        let text = String::from_iter(variant.chars().map(|character| match character {
+            '1' => first.into(),
+            '2' => second.into(),
+            other => other.to_string(),
+        }));
+        assert_eq!(
+            read_lines(text),
+            (vec![format!("aé {first}"), format!("1.50e3 {second}")], vec![]),
+            "{variant:?}"
+        );
+    }
+}
+
+#[test]
+fn a_bad_line_is_named_with_its_cause_and_the_rest_go_on() {
+    let (records, rejections) = read_lines(&b"{\"id\":\n{\"ID\":1}\n\n{\"id\":null}\n{\"id\":1,\"id\":2}\n[1]\n{\"id\":\"\xe9\"}\n{\"id\":1} x\n{\"id\":9}\n"[..]);
+    let expected = [
+        "in:1: not JSON: EOF while parsing a value at column 6",
+        "in:2: no field \"id\", but there is \"ID\"",
+        "in:4: the field \"id\" is neither a string nor a number",
+        "in:5: the field \"id\" appears twice",
+        "in:6: not a JSON object",
+        "in:7: not UTF-8",
+        "in:8: not JSON: trailing characters at column 10",
+    ];
+    assert!(
+        rejections.len() == 7
+            && rejections.iter().zip(expected).all(|(found, start)| found.starts_with(start)),
+        "{rejections:#?}"
+    );
+    assert_eq!(records, ["9 {\"id\":9}"]);
+}
+
+#[test]
+fn an_array_or_a_pretty_printed_file_is_called_what_it_is() {
+    let files = [
+        ("[{\"id\":1},{\"id\":2}]\n", "a JSON array"),
+        ("[\n{\"id\":1},\n{\"id\":2}\n]", "a JSON array"),
+        (
+            "\u{feff}{\r\n  \"id\": 1,\r\n  \"parts\": [\r\n    {\"id\": 2}\r\n  ]\r\n}",
+            "pretty-printed",
+        ),
+    ];
+    for (text, shape) in files {
+        let (records, rejections) = read_lines(text);
+        assert!(
+            records.is_empty() && matches!(&rejections[..], [only] if only.contains(shape)),
+            "{rejections:?}"
+        );
+    }
+}
