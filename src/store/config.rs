@@ -70,7 +70,7 @@ pub fn default_settings() -> Settings {
 /// How many bytes of small values share a block.
 pub fn block_size(settings: &Settings, encoding: &Encoding) -> usize {
     // A dictionary supplies the context that neighbours otherwise do.
-    let default = if encoding.dictionary.is_some() { 2 << 10 } else { 8 << 10 };
+    let default = if encoding.dictionary.is_some() { 1536 } else { 8 << 10 };
     settings.block_size.map_or(default, |size| size as usize)
 }
 

@@ -14,7 +14,7 @@ pub struct Engine {
     pub writer: Arc<Writer>,
     pub keeper: Arc<Keeper>,
     threads: Vec<JoinHandle<()>>,
-    /// With no threads: the commits that upkeep has seen.
+    /// With no threads: the events that upkeep has seen.
     tended: AtomicU64,
     process: u32,
     lock: Option<Lock>,
@@ -60,8 +60,8 @@ impl Engine {
     pub fn write<T>(&self, write: impl FnOnce(&Writer) -> Result<T>) -> Result<T> {
         let written = write(&self.writer)?;
         if !self.writer.has_threads() {
-            let commits = self.writer.queue().commits;
-            if self.tended.swap(commits, Relaxed) != commits {
+            let events = self.writer.queue().events;
+            if self.tended.swap(events, Relaxed) != events {
                 self.keeper.tend();
             }
         }

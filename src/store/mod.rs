@@ -4,6 +4,8 @@ mod backup;
 mod check;
 mod config;
 mod engine;
+#[cfg(fuzzing)]
+pub mod fuzz;
 mod handle;
 mod options;
 mod read;

@@ -74,7 +74,7 @@ impl Options {
         self
     }
 
-    /// How many bytes of small values are compressed together, up to 1 MiB. Default: 8 KiB, or 2 KiB
+    /// How many bytes of small values are compressed together, up to 1 MiB. Default: 8 KiB, or 1.5 KiB
     /// with a dictionary.
     ///
     /// More makes the store smaller and a get slower. 0 gives each value a block of its own.

@@ -1,5 +1,7 @@
 //! A disk in memory that can lose power, fill up and fail.
 
+#![cfg_attr(not(test), allow(dead_code))]
+
 mod image;
 
 use std::collections::BTreeSet;

@@ -10,9 +10,9 @@ use crate::error::Result;
 use crate::store::read::{Snapshot, View};
 use crate::store::version::Version;
 
-const SAMPLE_BYTES: u64 = 4 << 20;
+const SAMPLE_BYTES: u64 = 2 << 20;
 /// A dictionary only helps with the start of a long value.
-const BYTES_PER_VALUE: u64 = 32 << 10;
+const BYTES_PER_VALUE: u64 = 16 << 10;
 /// Empty and tiny values take memory and training time too.
 const MIN_WEIGHT: u64 = 64;
 const MAX_DICTIONARY_LEN: usize = 1 << 20;

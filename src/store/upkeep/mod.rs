@@ -68,12 +68,12 @@ impl Keeper {
         let mut seen = 0;
         loop {
             let queue = self.writer.wait_until(Some(Duration::from_secs(5)), |queue| {
-                queue.closing || queue.commits > seen
+                queue.closing || queue.events > seen
             });
             if queue.closing {
                 return;
             }
-            seen = queue.commits;
+            seen = queue.events;
             drop(queue);
             self.tend();
         }
@@ -193,8 +193,11 @@ impl Keeper {
         let plan = Plan::survey(&version)?;
         drop(version);
         schedule.count_after = started + Duration::from_secs(5).max(100 * started.elapsed());
-        let groups =
-            plan.background_groups(&self.writer.settings, self.writer.tuning.min_dead_bytes);
+        let groups = plan.background_groups(
+            &self.writer.settings,
+            self.writer.encoding().dictionary_id(),
+            self.writer.tuning.min_dead_bytes,
+        );
         let overdue = plan.is_overdue();
         let go_on = || self.waiting.load(SeqCst) == 0 && (overdue || !self.writer.queue().closing);
         self.rewrite_all(&plan, &groups, &Progress::new(), go_on)?;

@@ -15,6 +15,9 @@ pub type Group = Range<usize>;
 /// This many small segments in a row are worth merging for their number alone.
 const MANY_SMALL: usize = 8;
 
+/// What was written before the first dictionary is recompressed with it, if it is no more than this.
+const MAX_CATCH_UP_BYTES: u64 = 256 << 20;
+
 #[derive(Clone, Copy, PartialEq)]
 enum Verdict {
     Keep,
@@ -76,14 +79,27 @@ impl Plan {
     }
 
     /// The segments that give back the most for the work.
-    pub fn background_groups(&self, settings: &Settings, min_dead_bytes: u64) -> Vec<Group> {
+    pub fn background_groups(
+        &self,
+        settings: &Settings,
+        dictionary_id: u64,
+        min_dead_bytes: u64,
+    ) -> Vec<Group> {
         let due =
             self.dead_bytes() > self.allowance().max(min_dead_bytes.min(settings.segment_size));
         // A tombstone can only go once no older segment has dead values, so shedding them takes all.
         let thorough = self.tombstone_bytes > self.live_bytes / 10;
+        let lags = |meta: &SegmentMeta| has_codec(meta, settings) && meta.dictionary_id == 0;
+        let lagging_bytes: u64 =
+            self.segments.iter().filter(|(meta, _)| lags(meta)).map(|(meta, _)| meta.len).sum();
+        let in_use = dictionary_id != 0
+            && self.segments.last().is_some_and(|(meta, _)| meta.dictionary_id == dictionary_id);
+        let catch_up = in_use && lagging_bytes <= MAX_CATCH_UP_BYTES;
         self.groups(settings, |meta, usage| {
             let wasteful = usage.dead_value_bytes(&meta.tally) > meta.tally.value_bytes / 4;
-            if due && (wasteful || thorough && !usage.is_clean(&meta.tally)) {
+            if due && (wasteful || thorough && !usage.is_clean(&meta.tally))
+                || catch_up && lags(meta)
+            {
                 Verdict::Rewrite
             } else if meta.sealed
                 && meta.tally.value_bytes + meta.tally.tombstone_bytes < settings.segment_size / 8

@@ -1,6 +1,6 @@
 //! The end of the write path: packed blocks go into the last segment, and the manifest moves on.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, OnceLock};
 
 use crate::blocks::{BlockFile, Encoding, Packer, Walker, value};
 use crate::disk::{Access, Folder};
@@ -14,30 +14,46 @@ use crate::journal::Journal;
 use crate::segment::{self, Draft, Segment, SegmentWriter};
 use crate::store::config::block_size;
 use crate::store::version::{Catalog, Version};
-use crate::threads::{Pool, Task};
+use crate::threads::{Pool, Task, lock};
+
+/// The encoding for one journal: the store's at the moment that work on the journal starts, which
+/// lets a new dictionary reach the journals that are still waiting.
+struct Choice {
+    current: Arc<Mutex<Arc<Encoding>>>,
+    made: OnceLock<Arc<Encoding>>,
+}
+
+impl Choice {
+    fn get(&self) -> &Arc<Encoding> {
+        self.made.get_or_init(|| lock(&self.current).clone())
+    }
+}
 
 /// A journal that takes no more writes, and whose slices the packers are compressing.
 pub struct Frozen {
     pub journal: Arc<Journal>,
-    encoding: Arc<Encoding>,
+    encoding: Arc<Choice>,
     slices: Vec<Task<Vec<u8>>>,
 }
 
 impl Frozen {
     pub fn new(
         journal: Arc<Journal>,
-        encoding: Arc<Encoding>,
+        current: Arc<Mutex<Arc<Encoding>>>,
         settings: &Settings,
         pool: &Pool,
     ) -> Self {
+        let encoding = Arc::new(Choice { current, made: OnceLock::new() });
         let table = journal.table();
         let ends = table.cuts.iter().skip(1).chain([&table.reach.len]);
         let submit = |(&start, &end): (&u64, &u64)| {
-            let (journal, packer) = (
-                journal.clone(),
-                Packer::for_segment(encoding.clone(), block_size(settings, &encoding)),
-            );
+            let (journal, encoding, settings) =
+                (journal.clone(), encoding.clone(), settings.clone());
             pool.submit(move || {
+                let packer = Packer::for_segment(
+                    encoding.get().clone(),
+                    block_size(&settings, encoding.get()),
+                );
                 pack(&*journal, Walker::new(journal.file()?, journal.binding(), start..end), packer)
             })
         };
@@ -88,7 +104,7 @@ impl Appender {
         let Frozen { journal, encoding, slices } = frozen;
         let catalog = self.catalog.clone();
         let disk = catalog.current().disk().clone();
-        let writer = self.segment_for(&encoding)?;
+        let writer = self.segment_for(encoding.get())?;
         let (reach, len_before) = (journal.table().reach, writer.meta.len);
         let mut addresses = Vec::with_capacity(reach.records);
         for slice in slices {

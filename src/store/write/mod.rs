@@ -38,7 +38,7 @@ pub struct Writer {
     pub health: Health,
     pub pool: Pool,
     sync_writes: bool,
-    encoding: Mutex<Arc<Encoding>>,
+    encoding: Arc<Mutex<Arc<Encoding>>>,
     log: Mutex<Log>,
     appender: Mutex<Appender>,
     queue: Mutex<Queue>,
@@ -64,8 +64,8 @@ pub struct Queue {
     /// How many journals have been frozen, and how many of those are in the segments.
     entered: u64,
     finished: u64,
-    /// Grows whenever the segments do.
-    pub commits: u64,
+    /// Grows whenever upkeep may have become due.
+    pub events: u64,
     pub closing: bool,
 }
 
@@ -88,7 +88,7 @@ impl Writer {
             health: Health::new(version.disk().root().into()),
             pool: Pool::new(config.threads.unwrap_or_else(cores))?,
             sync_writes: config.sync_writes,
-            encoding: Mutex::new(encoding),
+            encoding: Arc::new(Mutex::new(encoding)),
             log: Mutex::new(Log { journal: None, unsynced_since: None }),
             appender: Mutex::new(Appender::new(catalog.clone(), resume)?),
             queue: Mutex::default(),
@@ -176,10 +176,11 @@ impl Writer {
     }
 
     fn enqueue(&self, journal: Arc<Journal>) {
-        let frozen = Frozen::new(journal, self.encoding(), &self.settings, &self.pool);
+        let frozen = Frozen::new(journal, self.encoding.clone(), &self.settings, &self.pool);
         self.update(|queue| {
             queue.frozen.push_back(frozen);
             queue.entered += 1;
+            queue.events += 1;
         });
     }
 
@@ -200,7 +201,7 @@ impl Writer {
             appender.checkpoint(frozen)
         });
         self.update(|queue| {
-            (queue.finished, queue.commits) = (queue.finished + 1, queue.commits + 1)
+            (queue.finished, queue.events) = (queue.finished + 1, queue.events + 1)
         });
         outcome.map(|()| true)
     }

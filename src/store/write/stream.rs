@@ -56,7 +56,7 @@ impl Writer {
             appender.add(&mut segment, draft, Some((record.key, Address { position, ..address })))
         })?;
         self.last_seq.store(seq, std::sync::atomic::Ordering::SeqCst);
-        self.update(|queue| queue.commits += 1);
+        self.update(|queue| queue.events += 1);
         Ok(address.len)
     }
 
