@@ -73,11 +73,13 @@ impl Merged {
 /// Where the runs that are worth merging start: at the oldest that the newer ones outweigh.
 ///
 /// Sizes then at least double from run to run, so a key is rewritten, and a get consults runs, a
-/// number of times that grows with the logarithm of the number of keys.
-pub fn due_for_merge(runs: &[Arc<Run>]) -> Option<usize> {
+/// number of times that grows with the logarithm of the number of keys. `settling` says that writes
+/// have stopped, so that fewer runs are worth more work.
+pub fn due_for_merge(runs: &[Arc<Run>], settling: bool) -> Option<usize> {
+    let (weight, fewest) = if settling { (4, 2) } else { (1, 3) };
     let (mut newer_count, mut due) = (0, None);
     for (at, run) in runs.iter().enumerate().rev() {
-        if newer_count >= run.count() && at + 2 < runs.len() {
+        if weight * newer_count >= run.count() && runs.len() - at >= fewest {
             due = Some(at);
         }
         newer_count += run.count();

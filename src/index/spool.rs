@@ -44,7 +44,7 @@ impl Spool {
         self.runs.push(writer.finish()?);
         self.entries.clear();
         self.bytes = 0;
-        if let Some(start) = due_for_merge(&self.runs) {
+        if let Some(start) = due_for_merge(&self.runs, false) {
             let merged = merge(&self.home, &self.runs[start..], false, || Ok(()))?;
             self.runs.splice(start.., [merged]);
         }

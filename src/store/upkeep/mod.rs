@@ -129,7 +129,10 @@ impl Keeper {
 
     /// Merges the runs that are due among those from `floor` on.
     fn merge_due(&self, floor: usize) -> Result<()> {
-        while let Some(start) = index::due_for_merge(&self.writer.catalog.current().runs[floor..]) {
+        let settling = self.writer.queue().closing;
+        while let Some(start) =
+            index::due_for_merge(&self.writer.catalog.current().runs[floor..], settling)
+        {
             self.merge_from(floor + start)?;
         }
         Ok(())
