@@ -92,7 +92,11 @@ fn pages_folder(corpora: &Path) {
     let share = median((0..5).map(|_| {
         measure(put_loop).0 / measure(|path| ingest(&corpora.join("pages"), path, false)).0
     }));
-    println!("\nThe pages folder ingests at {:.0}% of the put loop's speed", 100.0 * share);
+    let (name, megabytes) = (&pages.name, pages.bytes() as f64 / 1e6);
+    println!(
+        "\nThe {name} folder, {megabytes:.0} MB, ingests at {:.0}% of the put loop's speed",
+        100.0 * share
+    );
 
     // Half pages and half noise, over and over.
     let mut piece =

@@ -5,7 +5,7 @@ from collections import namedtuple
 from pathlib import Path
 
 GZIP, SKIP = bytes.fromhex("1f8b08040000000000ff"), bytes.fromhex("572a4d18")
-RECORDS, HEADER, MARK, JOURNAL_HEADER, JOURNAL_RECORDS = 1, 2, 4, 5, 6
+RECORDS, HEADER, MARK, JOURNAL_HEADER, JOURNAL_RECORDS, SYNC_NOTE = 1, 2, 4, 5, 6, 7
 TOMBSTONE, NEWLINE, TIME, METADATA, CONTINUED = 1, 2, 4, 8, 16
 INFLATE = {"gz": lambda body: zlib.decompress(body, -15),  # stops before the trailer
            "deflate-blocks": lambda body: zlib.decompress(body, -15),
@@ -130,6 +130,11 @@ def read_journal(path, store, sequence, live, wanted):
     expected, intact = 0, at > 0
     while at >= 0:
         block = block_at(data, at, identity)
+        if block and block.kind == SYNC_NOTE:
+            at = block.end
+            if unpack(block.content, "Q")[0] > sequence:
+                fail(path, f"damaged: write {sequence + 1} was on the disk and cannot be read")
+            continue
         if not block or block.kind != JOURNAL_RECORDS:
             intact, at = False, data.find(SKIP, at + 1)  # Look for later blocks.
             continue

@@ -35,7 +35,7 @@ pub enum Error {
         reason: &'static str,
     },
     /// Another handle, in this process or another, has the store open for writing.
-    #[error("{} is locked by another writer; open it read-only or close that writer", path.display())]
+    #[error("{} is locked by another writer; only reading works beside one", path.display())]
     #[non_exhaustive]
     Locked {
         /// The store's folder.

@@ -122,6 +122,7 @@ pub enum Kind {
     Mark = 4,
     JournalHeader = 5,
     JournalRecords = 6,
+    SyncNote = 7,
 }
 
 /// The file that a block belongs to.
@@ -196,7 +197,8 @@ impl Head {
         let len = body_start + input.length(MAX_BODY_LEN)?;
         let code = input.u8()?;
         let mut kinds =
-            [Records, Header, Dictionary, Mark, JournalHeader, JournalRecords].into_iter();
+            [Records, Header, Dictionary, Mark, JournalHeader, JournalRecords, SyncNote]
+                .into_iter();
         let kind = kinds.find(|&kind| kind as u8 == code).ok_or("the block's kind is unknown")?;
         Ok(Self { kind, content_start: body_start - input.0.len(), body_start, body_checksum, len })
     }

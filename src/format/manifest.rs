@@ -29,9 +29,18 @@ pub struct Manifest {
 pub struct State {
     pub store_id: u64,
     pub settings: Settings,
-    /// How many more stored bytes, and records, may be written before dead space is counted again.
+    pub recount: Recount,
+}
+
+/// When to count dead space again, which takes a pass over the index.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
+pub struct Recount {
+    /// After this many more stored bytes, or records.
     pub credit_bytes: u64,
     pub credit_records: u64,
+    /// Or from this time on, if there are writes after this one.
+    pub after_ms: i64,
+    pub after_seq: u64,
 }
 
 /// The committed part of a segment.

@@ -144,6 +144,10 @@ impl<'a> Records<'a> {
         let (stamp, plain_len) = match block.head.kind {
             Kind::Records => (Stamp::default(), input.length(MAX_PLAIN_LEN)?),
             Kind::JournalRecords => (Stamp::take(&mut input)?, input.length(MAX_PLAIN_LEN)?),
+            Kind::SyncNote => {
+                let synced_seq = std::mem::replace(&mut input, Reader(&[])).u64()?;
+                (Stamp { synced_seq, ..Stamp::default() }, 0)
+            }
             _ => {
                 input = Reader(&[]);
                 (Stamp::default(), 0)

@@ -58,10 +58,15 @@ impl JournalFiles {
                 ));
                 break;
             }
-            let known = known.iter().find(|journal| journal.first_seq == first_seq).cloned();
-            let journal =
-                known.unwrap_or_else(|| Arc::new(Journal::new(file.clone(), store_id, first_seq)));
-            let len = journal.file.len()?;
+            let (mut journal, len) =
+                (Arc::new(Journal::new(file.clone(), store_id, first_seq)), file.len()?);
+            // Another length means that the name is another file's now, as after a restore.
+            if let Some(known) =
+                known.iter().find(|known| known.binding.file_id == journal.binding.file_id)
+                && known.file.len()? == len
+            {
+                journal = known.clone();
+            }
             if first_seq == replayed.last_seq + 1 {
                 journal.catch_up(len)?;
                 let reach = journal.table().reach;
@@ -106,7 +111,7 @@ impl Journal {
         let mut indexer = Indexer::new(self.position(), Tally::default());
         let (mut pending, mut block_offsets) = (Vec::new(), Vec::new());
         while let Some(block) = walker.read().intact()?.flatten() {
-            if block.offset == 0 {
+            if block.head.kind != Kind::JournalRecords {
                 continue;
             }
             let Ok(stamp) = Records::of(&block).map(|records| records.stamp) else { break };

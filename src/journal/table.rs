@@ -1,7 +1,7 @@
 //! The keys of one journal, in memory.
 
 use std::collections::BTreeMap;
-use std::ops::Bound;
+use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
 
 use super::Journal;
@@ -73,9 +73,12 @@ impl Table {
         Some(self.records[number as usize].0)
     }
 
-    /// Each key in order, with the number of its newest record.
-    pub fn keys(&self) -> impl Iterator<Item = (&[u8], usize)> {
-        self.newest.iter().map(|(key, &number)| (&**key, number as usize))
+    /// The keys in `range`, in order, each with the number of its newest record.
+    pub fn range<R: RangeBounds<[u8]>>(
+        &self,
+        range: R,
+    ) -> impl DoubleEndedIterator<Item = (&[u8], u32)> {
+        self.newest.range(range).map(|(key, &number)| (&**key, number))
     }
 }
 
@@ -103,19 +106,13 @@ impl Cursor for TableCursor {
     fn advance(&mut self) -> Result<bool> {
         let table = self.journal.table();
         let from = self.from.as_ref().map(Vec::as_slice);
-        let visible = |(key, &number): (&Box<[u8]>, &u32)| {
-            table.resolve(number, self.visible).map(|address| (key.to_vec(), address))
-        };
+        let visible = |(key, number)| Some((key, table.resolve(number, self.visible)?));
         let next = match self.direction {
-            Direction::Forward => {
-                table.newest.range::<[u8], _>((from, Bound::Unbounded)).find_map(visible)
-            }
-            Direction::Backward => {
-                table.newest.range::<[u8], _>((Bound::Unbounded, from)).rev().find_map(visible)
-            }
+            Direction::Forward => table.range((from, Bound::Unbounded)).find_map(visible),
+            Direction::Backward => table.range((Bound::Unbounded, from)).rev().find_map(visible),
         };
         let Some((key, address)) = next else { return Ok(false) };
-        (self.from, self.address) = (Bound::Excluded(key), address);
+        (self.from, self.address) = (Bound::Excluded(key.to_vec()), address);
         Ok(true)
     }
 

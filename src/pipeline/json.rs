@@ -15,6 +15,16 @@ fn not_json(cause: impl fmt::Display) -> Error {
     Error::Rejected(format!("not JSON: {cause}"))
 }
 
+fn not_a_document(cause: serde_json::Error) -> Error {
+    if cause.line() > 1 && cause.to_string().starts_with("trailing characters") {
+        return Error::Rejected(format!(
+            "not one JSON document: more starts at line {}, as in JSON Lines",
+            cause.line()
+        ));
+    }
+    not_json(cause)
+}
+
 fn text(bytes: &[u8]) -> Result<&str> {
     str::from_utf8(bytes).map_err(|cause| Error::Rejected(format!("not UTF-8: {cause}")))
 }
@@ -24,7 +34,7 @@ pub fn minify(bytes: &mut Vec<u8>) -> Result<()> {
     if bytes.starts_with(BOM) {
         bytes.drain(..BOM.len());
     }
-    serde_json::from_str::<IgnoredAny>(text(bytes)?).map_err(not_json)?;
+    serde_json::from_str::<IgnoredAny>(text(bytes)?).map_err(not_a_document)?;
     let len = Minifier::default().strip(bytes);
     bytes.truncate(len);
     Ok(())
@@ -34,7 +44,7 @@ pub fn minify(bytes: &mut Vec<u8>) -> Result<()> {
 pub fn check_stream(input: impl Read) -> Result<()> {
     let mut input = BufReader::new(Utf8 { input, unfinished: Vec::new() });
     skip_bom(&mut input).map_err(not_json)?;
-    serde_json::from_reader::<_, IgnoredAny>(input).map(drop).map_err(not_json)
+    serde_json::from_reader::<_, IgnoredAny>(input).map(drop).map_err(not_a_document)
 }
 
 fn skip_bom(input: &mut impl BufRead) -> io::Result<()> {
@@ -109,9 +119,19 @@ impl<R: Read> Read for Minified<R> {
     }
 }
 
-/// Whether `line` is the start of a document that goes on.
-pub fn is_unfinished(line: &[u8]) -> bool {
-    serde_json::from_slice::<IgnoredAny>(line).is_err_and(|cause| cause.is_eof())
+/// How much of a document some text is.
+pub enum Extent {
+    Whole,
+    Unfinished,
+    Malformed,
+}
+
+pub fn extent(text: &[u8]) -> Extent {
+    match serde_json::from_slice::<IgnoredAny>(text) {
+        Ok(_) => Extent::Whole,
+        Err(cause) if cause.is_eof() => Extent::Unfinished,
+        Err(_) => Extent::Malformed,
+    }
 }
 
 /// Checks one line, and returns the string or number in the top-level `field`.

@@ -62,7 +62,8 @@ impl Sink for &GzStore {
 /// JSON Lines files named `00001.jsonl`, `00002.jsonl` and so on, with a set number of records each.
 ///
 /// As a [`Sink`] it writes each value as [`Record::minify_json`] leaves it, and rejects one that is
-/// not JSON. A file gets its name only when it is whole.
+/// not JSON. A file gets its name only when it is whole, and the folder holds a file named
+/// [`Self::INCOMPLETE`] until [`Sink::finish`].
 pub struct RollingFiles {
     folder: PathBuf,
     records_per_file: u64,
@@ -77,6 +78,9 @@ enum Output {
 }
 
 impl RollingFiles {
+    /// The name of the file that marks a folder whose run has not finished.
+    pub const INCOMPLETE: &str = "_INCOMPLETE";
+
     /// Starts in `folder`, which must be new or empty. A codec adds its extension to the names.
     ///
     /// # Errors
@@ -96,6 +100,8 @@ impl RollingFiles {
         if occupied.map_err(|cause| Error::io("create", &folder, cause))? {
             return Err(Error::io("write into", &folder, io::ErrorKind::DirectoryNotEmpty.into()));
         }
+        File::create_new(folder.join(Self::INCOMPLETE))
+            .map_err(|cause| Error::io("write into", &folder, cause))?;
         Ok(Self { folder, records_per_file, codec, records: 0, open: None })
     }
 
@@ -109,7 +115,7 @@ impl RollingFiles {
     ) -> Result<Written> {
         self.append(write).map_err(|cause| Error::io("write", &self.final_path(), cause))?;
         if (self.records + 1).is_multiple_of(self.records_per_file) {
-            self.finish()?;
+            self.close_file()?;
         }
         self.records += 1;
         Ok(Written::New)
@@ -133,6 +139,21 @@ impl RollingFiles {
         }
     }
 
+    fn close_file(&mut self) -> Result<()> {
+        let finished = match self.open.take() {
+            Some(Output::Plain(mut output)) => output.flush(),
+            Some(Output::Compressed(output)) => output
+                .into_inner()
+                .map_err(io::Error::from)
+                .and_then(CompressionOutputStream::finish),
+            None => return Ok(()),
+        };
+        let path = self.final_path();
+        finished
+            .and_then(|()| fs::rename(self.draft_path(), &path))
+            .map_err(|cause| Error::io("write", &path, cause))
+    }
+
     /// Hadoop, Spark and shell patterns all pass over a name that starts with a dot.
     fn draft_path(&self) -> PathBuf {
         self.folder.join(".unfinished")
@@ -153,18 +174,9 @@ impl Sink for RollingFiles {
     }
 
     fn finish(&mut self) -> Result<()> {
-        let finished = match self.open.take() {
-            Some(Output::Plain(mut output)) => output.flush(),
-            Some(Output::Compressed(output)) => output
-                .into_inner()
-                .map_err(io::Error::from)
-                .and_then(CompressionOutputStream::finish),
-            None => return Ok(()),
-        };
-        let path = self.final_path();
-        finished
-            .and_then(|()| fs::rename(self.draft_path(), &path))
-            .map_err(|cause| Error::io("write", &path, cause))
+        self.close_file()?;
+        let marker = self.folder.join(Self::INCOMPLETE);
+        fs::remove_file(&marker).map_err(|cause| Error::io("remove", &marker, cause))
     }
 }
 

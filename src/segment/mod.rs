@@ -15,7 +15,7 @@ pub use writer::{Draft, SegmentWriter};
 
 use crate::blocks::{BlockFile, Encoding, Walker};
 use crate::disk::{File, Folder, Map};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::format::block::Binding;
 use crate::format::manifest::SegmentMeta;
 use crate::format::names::SegmentName;
@@ -77,6 +77,26 @@ impl Segment {
 
     pub fn position(&self) -> u64 {
         self.meta.name.last
+    }
+
+    /// The open file, provided that it has all of the committed part.
+    pub fn whole_file(&self) -> Result<Arc<File>> {
+        let file = self.file()?;
+        let len = file.len()?;
+        if len < self.meta.len {
+            Err(Error::corrupt(self.path(), len, "the file is cut short"))
+        } else {
+            Ok(file)
+        }
+    }
+
+    /// Checks every committed byte against its checksum.
+    pub fn check(&self) -> Result<()> {
+        let mut walker = self.walk(0)?;
+        while let Some(block) = walker.read()? {
+            block.body().map_err(|reason| Error::corrupt(self.path(), block.offset, reason))?;
+        }
+        Ok(())
     }
 
     /// Walks the committed blocks from `offset` on.

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, Weak};
 
-use super::identity::read_dictionary;
+use super::identity::{read_dictionary, read_header};
 use crate::blocks::{Dictionary, Encoding};
 use crate::codec::CodecFactory;
 use crate::disk::{Access, Disk, File, Folder};
@@ -18,8 +18,8 @@ const MAX_OPEN_FILES: usize = 32;
 pub struct Shelf {
     pub disk: Disk,
     pub codecs: CodecFactory,
-    /// By name, oldest first.
-    files: Mutex<VecDeque<(SegmentName, Arc<File>)>>,
+    /// By name and identity, oldest first.
+    files: Mutex<VecDeque<(SegmentName, u64, Arc<File>)>>,
     encodings: Mutex<Vec<Weak<Encoding>>>,
 }
 
@@ -47,7 +47,9 @@ impl Shelf {
     }
 
     pub fn open(&self, meta: &SegmentMeta) -> Result<Arc<File>> {
-        if let Some((_, file)) = lock(&self.files).iter().find(|(name, _)| *name == meta.name) {
+        if let Some((.., file)) =
+            lock(&self.files).iter().find(|(name, id, _)| *id == meta.id && *name == meta.name)
+        {
             return Ok(file.clone());
         }
         let file = Arc::new(self.find(meta)?);
@@ -55,7 +57,7 @@ impl Shelf {
         if files.len() == MAX_OPEN_FILES {
             files.pop_front();
         }
-        files.push_back((meta.name.clone(), file.clone()));
+        files.push_back((meta.name.clone(), meta.id, file.clone()));
         Ok(file)
     }
 
@@ -68,18 +70,19 @@ impl Shelf {
             }
         }
         let path = self.disk.path(Folder::Segments, &name);
-        if self.listed()?.iter().any(|listed| listed.name.replaces(&meta.name)) {
+        if self
+            .manifest()?
+            .iter()
+            .flat_map(|manifest| &manifest.segments)
+            .any(|listed| listed.name.replaces(&meta.name))
+        {
             return Err(Error::Stale { path });
         }
         Err(Error::corrupt(&path, 0, "the file is missing"))
     }
 
-    fn listed(&self) -> Result<Vec<SegmentMeta>> {
-        Ok(self.manifest()?.map(|manifest| manifest.segments).unwrap_or_default())
-    }
-
     pub(super) fn close(&self, name: &SegmentName) {
-        lock(&self.files).retain(|(open, _)| open != name);
+        lock(&self.files).retain(|(open, ..)| open != name);
     }
 
     /// What decompresses the blocks of this segment. Segments that agree share one.
@@ -100,16 +103,31 @@ impl Shelf {
 
     /// Reads a segment's dictionary, from another segment that carries it if this copy is damaged.
     fn dictionary(&self, meta: &SegmentMeta) -> Result<Dictionary> {
-        let read = |meta: &SegmentMeta| {
-            let (_, bytes) = read_dictionary(self.open(meta)?, meta)?;
+        let read = |file, meta: &SegmentMeta| {
+            let (_, bytes) = read_dictionary(file, meta)?;
             Ok(Dictionary { id: meta.dictionary_id, bytes })
         };
-        let own: Result<_> = read(meta);
+        let own: Result<_> = read(self.open(meta)?, meta);
         if own.as_ref().is_err_and(Error::is_corrupt) {
-            for sibling in
-                self.listed()?.iter().filter(|other| other.dictionary_id == meta.dictionary_id)
+            for name in
+                self.disk.list(Folder::Segments)?.iter().filter_map(|name| SegmentName::parse(name))
             {
-                if let Some(dictionary) = read(sibling).intact()? {
+                if let Some(file) = self
+                    .disk
+                    .open(Folder::Segments, &name.to_string(), Access::Read)
+                    .found()?
+                    .map(Arc::new)
+                    && let Some(header) = read_header(&file, &name)
+                        .intact()?
+                        .filter(|header| header.dictionary_id == meta.dictionary_id)
+                    && let sibling = (SegmentMeta {
+                        name,
+                        id: header.segment_id,
+                        len: file.len()?,
+                        ..meta.clone()
+                    })
+                    && let Some(dictionary) = read(file, &sibling).intact()?
+                {
                     return Ok(dictionary);
                 }
             }

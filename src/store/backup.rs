@@ -90,11 +90,9 @@ impl Backup {
         store_id: u64,
         progress: &Progress,
     ) -> Result<SegmentMeta> {
-        let (file, meta, name) = (segment.file()?, &segment.meta, segment.meta.name.to_string());
+        let (file, meta, name) =
+            (segment.whole_file()?, &segment.meta, segment.meta.name.to_string());
         progress.advance(meta.len)?;
-        if file.len()? < meta.len {
-            return Err(Error::corrupt(segment.path(), file.len()?, "the file is cut short"));
-        }
         self.disk.remove(Folder::Segments, &name)?;
         if meta.sealed {
             return self.disk.link_or_copy(&file, Folder::Segments, &name).map(|()| meta.clone());

@@ -27,9 +27,10 @@ pub struct Config {
 /// Sizes that users need not set. The crash tests shrink them, so that small workloads go everywhere.
 #[derive(Clone, Copy, Debug)]
 pub struct Tuning {
-    /// A journal is handed to the packers at this length, or when its table takes this much heap.
+    /// A journal is handed to the packers at this length, this much heap for its table, or this age.
     pub journal_bytes: u64,
     pub table_bytes: usize,
+    pub journal_age: Duration,
     pub part_len: usize,
     /// A longer value is built as a segment of its own rather than journaled.
     pub stream_threshold: usize,
@@ -46,6 +47,7 @@ impl Default for Tuning {
         Self {
             journal_bytes: 16 << 20,
             table_bytes: 4 << 20,
+            journal_age: Duration::from_secs(30),
             part_len: PART_LEN,
             stream_threshold: 16 << 20,
             sync_delay: Duration::from_millis(400),

@@ -73,6 +73,12 @@ impl Shell {
         ["stored", "replaced", "skipped", "rejected"].map(|name| summary[name].as_u64().unwrap())
     }
 
+    #[track_caller]
+    fn exported(&self, line: &str, status: i32) -> [u64; 2] {
+        let summary = self.json(line, status);
+        ["written", "rejected"].map(|name| summary[name].as_u64().unwrap())
+    }
+
     fn store(&self, name: &str) -> GzStore {
         GzStore::open(self.path(name)).unwrap()
     }
@@ -126,7 +132,7 @@ fn reading_works_beside_a_writer_and_is_quiet_on_a_closed_pipe() {
     let store = shell.store("s");
     store.put("big", noise(1, 3 << 20)).unwrap();
     assert!(shell.run("put s k", 2).err.contains("locked"));
-    assert_eq!(shell.json("backup s copy", 0)["keys"], 1);
+    assert_eq!(shell.json("backup s copy", 0)["damage"], json!([]));
     let mut child = shell.start("get s big");
     child.stdout.take().unwrap().read_exact(&mut [0; 10]).unwrap();
     let output = child.wait_with_output().unwrap();
@@ -148,7 +154,7 @@ fn a_folder_is_ingested_resumed_and_exported_as_it_was() {
     );
     assert_eq!(shell.counts("ingest s in --skip-existing", 0), [1, 0, 3, 0]);
     assert_eq!(shell.counts("ingest s in/", 0), [0, 4, 0, 0]);
-    assert_eq!(shell.counts("export s out --format files", 0), [4, 0, 0, 0]);
+    assert_eq!(shell.exported("export s out --format files", 0), [4, 0]);
     tree.iter().for_each(|(name, bytes)| {
         assert_eq!(fs::read(shell.path(&name.replace("in/", "out/"))).unwrap(), *bytes)
     });
@@ -245,7 +251,7 @@ fn json_is_rolled_and_exported_with_numbers_and_order_intact() {
         tool(&["zcat"], &paths(shell.path("out"))),
         format!("{{\"key\":\"a.json\",\"value\":{first}}}\n").as_bytes()
     );
-    assert_eq!(shell.counts("export s only --format json --prefix a", 0), [1, 0, 0, 0]);
+    assert_eq!(shell.exported("export s only --format json --prefix a", 0), [1, 0]);
 }
 
 #[test]
@@ -279,6 +285,7 @@ fn no_key_escapes_the_export_or_collides_silently() {
     }
     assert_eq!(fs::read_dir(&shell.0).unwrap().count(), 2);
     assert_eq!(fs::read(shell.path("out/%2E%2E/up")).unwrap(), b"../up");
+    assert_eq!(fs::read(shell.path("out/a%folder/b")).unwrap(), b"a/b");
 }
 
 #[test]
@@ -300,8 +307,8 @@ fn a_dump_loses_nothing_and_a_cut_one_is_noticed() {
         (contents(store), Vec::from_iter(store.iter().map(|entry| entry.unwrap().stat().unwrap())))
     };
     assert_eq!(
-        shell.counts("export s dump --format dump --records-per-file 2 --codec lz4", 0),
-        [3, 0, 0, 0]
+        shell.exported("export s dump --format dump --records-per-file 2 --codec lz4", 0),
+        [3, 0]
     );
     assert_eq!(shell.counts("import copy dump", 0), [3, 0, 0, 0]);
     assert!(everything(&shell.store("copy")) == everything(&store));
@@ -312,6 +319,12 @@ fn a_dump_loses_nothing_and_a_cut_one_is_noticed() {
     });
     assert_eq!(shell.counts("import cut plain/00001.jsonl", 1), [2, 0, 0, 1]);
     shell.run("get cut z", 1);
+    fs::write(shell.path("dump/_INCOMPLETE"), "").unwrap();
+    assert!(shell.run("import copy dump", 2).err.contains("did not finish"));
+    assert_eq!(
+        shell.feed("import copy -", br#"{"key":"from a JSON export","value":"text"}"#).status,
+        1
+    );
 }
 
 #[test]
@@ -328,6 +341,7 @@ fn a_store_is_pruned_recompressed_damaged_and_repaired() {
         .unwrap();
     store.close().unwrap();
     assert_eq!(shell.json("prune s --older-than 30d", 0), json!({"deleted": 1}));
+    assert!(shell.run("prune s --older-than 1m", 2).err.contains("ambiguous"));
     shell.run("dictionary s", 1);
     let stats = shell.json("compact s --dictionary", 0);
     assert_eq!(
@@ -342,12 +356,13 @@ fn a_store_is_pruned_recompressed_damaged_and_repaired() {
         bytes[location["offset"].as_u64().unwrap() as usize + 60] ^= 1
     });
     shell.run("get s 7", 1);
+    shell.run("backup s copy", 1);
     let damage = &shell.json("verify s", 1)["damage"][0];
     assert_eq!(
         (&damage["file"], &damage["offset"], &damage["keys"]),
         (&location["path"], &location["offset"], &json!(["7"]))
     );
-    assert_eq!(shell.counts("export s out --format dump", 1), [499, 0, 0, 1]);
+    assert_eq!(shell.exported("export s out --format dump", 1), [499, 1]);
     assert_eq!(shell.json("repair s", 1)["lost"], json!(["7"]));
     shell.run("verify s", 0);
 }
@@ -383,4 +398,15 @@ fn files_are_compressed_by_extension_and_a_failure_leaves_no_output() {
     assert_eq!(paths(&shell.0).len(), 9);
     let piped = shell.feed("compress - - --codec bzip2 --level 1", b"through pipes").out;
     assert_eq!(shell.feed("decompress - - --codec bzip2", &piped).out, b"through pipes");
+}
+
+#[test]
+fn an_export_counts_every_record_that_damage_took() {
+    let shell = Shell::with(&[]);
+    let store = shell.store("s");
+    (0..100).for_each(|number| store.put([number], noise(number.into(), 9000)).unwrap());
+    let cut = store.locate([40]).unwrap().unwrap();
+    store.close().unwrap();
+    edit(&cut.path, |bytes| bytes.truncate(cut.bytes.start as usize));
+    assert_eq!(shell.exported("export s out --format dump", 1), [40, 60]);
 }

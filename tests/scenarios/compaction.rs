@@ -176,3 +176,41 @@ fn retain_spares_a_record_that_is_replaced_meanwhile() {
     let deleted = store.retain(|_, _| store.put("a", "fresh").is_err()).unwrap();
     assert_eq!((deleted, contents(&store)), (1, [(b"a".to_vec(), b"fresh".to_vec())].into()));
 }
+
+#[test]
+fn short_runs_that_delete_a_few_long_values_among_many_reclaim_them() {
+    let root = folder();
+    let store = GzStore::open(&root).unwrap();
+    (0..25_000).for_each(|key| store.put(key.to_string(), "").unwrap());
+    store.put("long", noise(1, 5 << 20)).unwrap();
+    store.close().unwrap();
+    GzStore::open(&root).unwrap().delete("long").unwrap();
+    assert!((0..600).any(|_| {
+        std::thread::sleep(std::time::Duration::from_millis(100));
+        Options::new().threads(0).open(&root).unwrap().close().unwrap();
+        size(&root) < 2 << 20
+    }));
+}
+
+#[test]
+fn recompression_applies_a_new_block_size() {
+    let root = folder();
+    let store = GzStore::open(&root).unwrap();
+    (0..50).for_each(|key| store.put([key], text(key.into(), 1000)).unwrap());
+    store.close().unwrap();
+    let store = Options::new().block_size(0).open(&root).unwrap();
+    store.recompress().unwrap();
+    assert!((0..50).all(|key| store.locate([key]).unwrap().unwrap().value.start == 0));
+}
+
+#[test]
+fn stats_and_compaction_notice_a_missing_segment() {
+    let root = folder();
+    GzStore::open(&root).unwrap().put("key", "value").unwrap();
+    std::fs::remove_file(&segments(&root)[0]).unwrap();
+    let store = GzStore::open(&root).unwrap();
+    assert!(matches!(
+        (store.stats(), store.compact()),
+        (Err(Error::Corrupt { .. }), Err(Error::Corrupt { .. }))
+    ));
+}

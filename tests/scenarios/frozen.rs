@@ -115,7 +115,7 @@ fn write_missing_stores() {
             store.write(batch).unwrap();
             match round {
                 0 => store.recompress().unwrap(),
-                2 if name == "killed" => {}
+                2 if name == "killed" => store.sync().unwrap(),
                 _ => store.flush().unwrap(),
             }
         }

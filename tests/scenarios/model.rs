@@ -155,7 +155,8 @@ fn run(operations: Vec<Operation>) {
                 store.write(batch).unwrap();
             }
             Operation::RetainBelow(limit) => {
-                let doomed = model.extract_if(.., |_, (_, tag)| *tag >= limit).count();
+                let doomed = model.values().filter(|(_, tag)| *tag >= limit).count();
+                model.retain(|_, (_, tag)| *tag < limit);
                 assert_eq!(
                     store.retain(|_, stat| stat.metadata[0] < limit).unwrap(),
                     doomed as u64

@@ -36,7 +36,10 @@ fn output_order_is_input_order_whatever_the_threads() {
             });
         let summary = pipeline
             .on_rejection(|rejection| rejected.push(rejection.reason))
-            .run(Each(|record| Ok(seen.push(number(&record)))))
+            .run(Each(|record| {
+                seen.push(number(&record));
+                Ok(())
+            }))
             .unwrap();
         assert_eq!(
             seen,
@@ -131,6 +134,7 @@ fn files_roll_at_the_set_number_and_a_failure_leaves_only_whole_ones() {
         let sink =
             RollingFiles::create(out.path(), 3, Some(Arc::new(GzipCodec::default()))).unwrap();
         assert_eq!(Pipeline::new(Source::records(records)).run(sink).is_err(), fails);
+        assert_eq!(fs::remove_file(out.path().join(RollingFiles::INCOMPLETE)).is_ok(), fails);
         assert_eq!(
             paths(&out),
             Vec::from_iter(
@@ -147,11 +151,9 @@ fn files_roll_at_the_set_number_and_a_failure_leaves_only_whole_ones() {
 fn read_lines(text: impl Into<Vec<u8>>) -> (Vec<String>, Vec<String>) {
     let (mut records, mut rejections) = (Vec::new(), Vec::new());
     let sink = Each(|record: Record| {
-        Ok(records.push(format!(
-            "{} {}",
-            String::from_utf8(record.key).unwrap(),
-            str::from_utf8(record.value.as_bytes().unwrap()).unwrap()
-        )))
+        let pair = [&record.key[..], b" ", record.value.as_bytes().unwrap()].concat();
+        records.push(String::from_utf8(pair).unwrap());
+        Ok(())
     });
     let source = Source::json_lines_from(Cursor::new(text.into()), "in", "id");
     Pipeline::new(source)
@@ -194,7 +196,7 @@ fn a_bad_line_is_named_with_its_cause_and_the_rest_go_on() {
         "in:2: no field \"id\", but there is \"ID\"",
         "in:4: the field \"id\" is neither a string nor a number",
         "in:5: the field \"id\" appears twice",
-        "in:6: not a JSON object",
+        "in:6: this is a JSON array",
         "in:7: not UTF-8",
         "in:8: not JSON: trailing characters at column 10",
     ];
@@ -223,4 +225,28 @@ fn an_array_or_a_pretty_printed_file_is_called_what_it_is() {
             "{rejections:?}"
         );
     }
+}
+
+#[test]
+fn only_the_lines_of_a_pretty_printed_document_are_lost_with_it() {
+    let cases = [
+        ("{\"id\":1,\"parts\":[\n{\"id\":2}\n]}\n{\"id\":3}", 1),
+        ("# a title\n{\n\"parts\":[\n{\"id\":2}\n]}\n{\"id\":3}", 2),
+        ("{\"id\":1,\"text\":\"cut\nnonsense\n  {\"id\":3}", 2),
+        ("{\"id\":1,\"cut\":\n{\"id\":3}", 1),
+    ];
+    for (text, rejected) in cases {
+        let (records, rejections) = read_lines(text);
+        assert_eq!(
+            (records, rejections.len()),
+            (vec!["3 {\"id\":3}".into()], rejected),
+            "{rejections:?}"
+        );
+    }
+    let (records, rejections) =
+        read_lines(format!("[\n{}{{\"id\":2}}\n]", "{\"id\":1},\n".repeat(500)));
+    assert!(
+        records.is_empty()
+            && matches!(&rejections[..], [only] if only.contains("from here on this is a JSON array"))
+    );
 }

@@ -56,13 +56,13 @@ pub enum Command {
     Roll(Roll),
     /// Store the records of a dump: a folder, a file or - for standard input
     Import { store: PathBuf, dump: PathBuf },
-    /// Make a consistent copy in a new folder, even beside a writer
+    /// Make a consistent copy in a new folder, even beside a writer, and verify it
     Backup { store: PathBuf, destination: PathBuf },
     /// Delete the records written before some time
     Prune {
         store: PathBuf,
         /// An age such as 30d, 12h or 1year
-        #[arg(long, value_parser = humantime::parse_duration)]
+        #[arg(long, value_parser = age)]
         older_than: Duration,
     },
     /// Reclaim dead space, or move the store to another codec, level or a new dictionary
@@ -97,8 +97,21 @@ pub enum Command {
 
 pub type Codec = Arc<dyn CompressionCodec>;
 
-fn codec(name: &str) -> gzstore::Result<Codec> {
-    CodecFactory::new().by_name(name)
+fn age(text: &str) -> Result<Duration, String> {
+    // A slip between the two would delete nearly everything.
+    if text
+        .split(|character: char| !character.is_alphabetic())
+        .any(|unit| unit.eq_ignore_ascii_case("m"))
+    {
+        return Err("m is ambiguous; write min or months".into());
+    }
+    humantime::parse_duration(&text.to_lowercase()).map_err(|cause| cause.to_string())
+}
+
+fn codec(name: &str) -> Result<Codec, String> {
+    let factory = CodecFactory::new();
+    let names = Vec::from_iter(factory.codecs().map(|codec| codec.name()));
+    factory.by_name(name).map_err(|_| format!("choose from {}", names.join(", ")))
 }
 
 #[derive(Args)]
@@ -125,7 +138,7 @@ impl Encoding {
 #[derive(Args)]
 pub struct Ingest {
     pub store: PathBuf,
-    /// A folder or a file; with --key-field also - for standard input
+    /// A folder or a file; with --key-field also - for uncompressed standard input
     pub source: PathBuf,
     /// Only the files whose path below SOURCE matches, in any letter case, such as '*.html'
     #[arg(long)]
@@ -139,7 +152,7 @@ pub struct Ingest {
     /// Check each value as JSON and store it on one line
     #[arg(long)]
     pub minify: bool,
-    /// Leave out the keys that the store had before this run
+    /// Leave out the keys that the store had before this run, even where a later line would replace them
     #[arg(long)]
     pub skip_existing: bool,
     #[command(flatten)]

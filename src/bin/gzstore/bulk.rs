@@ -16,7 +16,10 @@ use crate::tree::Tree;
 fn files(source: &Path, glob: Option<&str>) -> Outcome<Files> {
     source.metadata().map_err(about("read", source))?;
     let Some(glob) = glob else { return Ok(Files::new(source)) };
-    let matcher = GlobBuilder::new(glob).case_insensitive(true).build()?.compile_matcher();
+    let matcher = GlobBuilder::new(glob.trim_start_matches("./"))
+        .case_insensitive(true)
+        .build()?
+        .compile_matcher();
     Ok(Files::new(source).filter(move |path| matcher.is_match(path)))
 }
 
@@ -28,15 +31,24 @@ fn run(pipeline: Pipeline<'_>, sink: impl Sink) -> gzstore::Result<Summary> {
     with_bar(|progress| pipeline.progress(progress).on_rejection(warn).run(sink))
 }
 
-pub fn report(summary: &Summary, console: Console) -> Outcome {
-    console.report(&[
-        ("stored", summary.stored.into()),
-        ("replaced", summary.replaced.into()),
-        ("skipped", summary.skipped.into()),
-        ("rejected", summary.rejected.into()),
-        ("bytes", summary.bytes.into()),
-    ])?;
+fn conclude(summary: &Summary, counts: &[(&str, u64)], console: Console) -> Outcome {
+    if *summary == Summary::default() {
+        warn("nothing matched, or there were no records");
+    }
+    let shared = [("rejected", summary.rejected), ("bytes", summary.bytes)];
+    console.report(&Vec::from_iter(
+        counts.iter().chain(&shared).map(|&(name, count)| (name, count.into())),
+    ))?;
     Ok(Status::success_if(summary.rejected == 0))
+}
+
+/// Reports on records that went into a store.
+pub fn report(summary: &Summary, console: Console) -> Outcome {
+    conclude(
+        summary,
+        &[("stored", summary.stored), ("replaced", summary.replaced), ("skipped", summary.skipped)],
+        console,
+    )
 }
 
 pub fn ingest(ingest: Ingest, console: Console) -> Outcome {
@@ -71,10 +83,9 @@ pub fn ingest(ingest: Ingest, console: Console) -> Outcome {
 pub fn roll(roll: Roll, console: Console) -> Outcome {
     let files = files(&roll.source, roll.glob.as_deref())?;
     let sink = RollingFiles::create(&roll.out, roll.records_per_file, roll.codec)?;
-    report(
-        &run(Pipeline::new(Source::files(files.exclude(&roll.out))?).transform(minify), sink)?,
-        console,
-    )
+    let summary =
+        run(Pipeline::new(Source::files(files.exclude(&roll.out))?).transform(minify), sink)?;
+    conclude(&summary, &[("written", summary.stored)], console)
 }
 
 pub fn export(export: Export, console: Console) -> Outcome {
@@ -86,7 +97,7 @@ pub fn export(export: Export, console: Console) -> Outcome {
     {
         return Err("--codec and --records-per-file are for --format json and dump".into());
     }
-    let store = GzStore::open_read_only(&export.store)?;
+    let store = GzStore::open_read_only(&export.store)?.snapshot();
     let pipeline = Pipeline::new(match &export.prefix {
         Some(prefix) => Source::entries(store.prefix(prefix.as_encoded_bytes())),
         None => Source::entries(store.scan()),
@@ -98,13 +109,21 @@ pub fn export(export: Export, console: Console) -> Outcome {
             export.codec.clone(),
         )
     };
-    let summary = match export.format {
+    let mut summary = match export.format {
         Format::Json if export.with_key => run(pipeline.transform(minify), WithKey(rolling()?)),
         Format::Json => run(pipeline.transform(minify), rolling()?),
         Format::Dump => run(pipeline, Dump(rolling()?)),
         Format::Files => run(pipeline, Tree::create(&export.out)?),
-    };
-    report(&summary?, console)
+    }?;
+    // A scan cannot name the records in a range that it could not read, but the index can count them.
+    if summary.rejected > 0 && export.prefix.is_none() {
+        let left_out = (store.iter().count() as u64).saturating_sub(summary.stored);
+        if left_out > summary.rejected {
+            warn("some records lie in damaged ranges; `gzstore verify` names them");
+            summary.rejected = left_out;
+        }
+    }
+    conclude(&summary, &[("written", summary.stored)], console)
 }
 
 /// Wraps each minified value with its key.

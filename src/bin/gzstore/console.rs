@@ -114,30 +114,33 @@ fn plain(value: &Value) -> String {
     }
 }
 
-/// Runs `work`, with a progress bar if standard error is a terminal.
+/// A bar for bytes, which draws only on a terminal and clears itself when dropped.
+pub fn bar(total: Option<u64>) -> ProgressBar {
+    let template = if total.is_some() {
+        "{wide_bar} {bytes} of {total_bytes}, {eta} left"
+    } else {
+        "{spinner} {bytes}, {bytes_per_sec}"
+    };
+    let style =
+        ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
+    total.map_or_else(ProgressBar::no_length, ProgressBar::new).with_style(style)
+}
+
+/// Runs `work`, and shows its progress on a bar.
 pub fn with_bar<T>(work: impl FnOnce(&Progress) -> T) -> T {
     let progress = &Progress::new();
-    if !io::stderr().is_terminal() {
-        return work(progress);
-    }
-    let style = |template| {
-        ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar())
-    };
     let (running, finished) = mpsc::channel::<()>();
     std::thread::scope(|scope| {
         scope.spawn(move || {
-            let bar =
-                ProgressBar::no_length().with_style(style("{spinner} {bytes}, {bytes_per_sec}"));
+            let mut shown = bar(None);
             while finished.recv_timeout(Duration::from_millis(150))
                 == Err(RecvTimeoutError::Timeout)
             {
-                if progress.total() > 0 {
-                    bar.set_style(style("{wide_bar} {bytes} of {total_bytes}, {eta} left"));
-                    bar.set_length(progress.total());
+                if progress.total() > shown.length().unwrap_or(0) {
+                    shown = bar(Some(progress.total()));
                 }
-                bar.set_position(progress.done());
+                shown.set_position(progress.done());
             }
-            bar.finish_and_clear();
         });
         let _running = running;
         work(progress)

@@ -8,7 +8,7 @@ use gzstore::CodecFactory;
 
 use crate::arguments::{Codec, Conversion};
 use crate::console::{Console, Outcome, Status, about};
-use crate::keys::open_input;
+use crate::keys::watch_input;
 
 /// Counts the bytes that pass, and names the file in errors.
 struct Counted<'a, T> {
@@ -42,7 +42,7 @@ impl<T: Write> Write for Counted<'_, T> {
 fn choose_codec(files: &Conversion, compressed: &Path) -> Outcome<Codec> {
     let codec = files.codec.clone().or(CodecFactory::new().by_path(compressed)?);
     codec.ok_or_else(|| {
-        format!("{} has no extension that names a codec; give --codec", compressed.display()).into()
+        format!("give --codec, as no extension of {:?} names one", compressed.as_os_str()).into()
     })
 }
 
@@ -77,8 +77,13 @@ fn convert(
     console: Console,
     work: impl FnOnce(&mut (dyn Read + Send), &mut (dyn Write + Send)) -> io::Result<()>,
 ) -> Outcome {
-    let path = &files.output;
-    let mut input = Counted { inner: open_input(&files.input)?, path: &files.input, bytes: 0 };
+    // A link is written through, not replaced.
+    let path = &if files.output.is_symlink() && files.output.is_file() {
+        files.output.canonicalize()?
+    } else {
+        files.output.clone()
+    };
+    let mut input = Counted { inner: watch_input(&files.input)?, path: &files.input, bytes: 0 };
     let mut draft = None;
     let target: Box<dyn Write + Send> = match fs::metadata(path) {
         _ if path == Path::new("-") => Box::new(io::stdout()),
@@ -95,6 +100,10 @@ fn convert(
                 .filter(|folder| !folder.as_os_str().is_empty())
                 .unwrap_or(Path::new("."));
             let mut builder = tempfile::Builder::new();
+            // Only a signal leaves this behind, and then it should be seen.
+            builder.prefix("gzstore-unfinished-");
+            #[cfg(unix)]
+            builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
             // The output is as private as the input.
             if let Some(source) = fs::metadata(&files.input).ok().filter(fs::Metadata::is_file) {
                 builder.permissions(source.permissions());
@@ -116,6 +125,7 @@ fn convert(
         named.map_err(|failure| about("create", path)(failure.error))?;
     }
     let (read, written) = (input.bytes, output.bytes);
+    drop(input);
     let percent = (read > 0).then(|| (1000.0 * written as f64 / read as f64).round() / 10.0);
     match percent {
         _ if console.json => writeln!(

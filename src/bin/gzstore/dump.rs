@@ -13,12 +13,15 @@ use gzstore::{Attributes, CodecFactory, Error, GzStore};
 use serde_json::{Map, Value};
 
 use crate::bulk::report;
-use crate::console::{Console, Outcome, about, member, warn, with_bar};
-use crate::keys::open_input;
+use crate::console::{Console, Outcome, about, member, warn};
+use crate::keys::watch_input;
 
 const PIECE_LEN: u64 = 1 << 20;
 /// A piece in which every byte needs a six-character escape still fits.
 const MAX_LINE_LEN: u64 = 8 << 20;
+
+const NOT_A_RECORD: &str =
+    "not a record from `export --format dump`, which has a key, a length and a value";
 
 pub struct Dump(pub RollingFiles);
 
@@ -164,16 +167,18 @@ fn import_record(
     mut object: Object,
     lines: &mut Lines,
 ) -> gzstore::Result<(bool, u64)> {
+    if !object.contains_key("length") {
+        return Err(Error::Rejected(NOT_A_RECORD.into()));
+    }
     let mut bytes = |name| take_bytes(&mut object, name).map_err(Error::Rejected);
     let (Some(key), Some(piece), metadata) =
         (bytes("key")?, bytes("value")?, bytes("metadata")?.unwrap_or_default())
     else {
-        return Err(Error::Rejected(
-            "not a record of a dump: it needs \"key\" and \"value\"".into(),
-        ));
+        return Err(Error::Rejected(NOT_A_RECORD.into()));
     };
     let mut number = |name| take_number(&mut object, name).map_err(Error::Rejected);
-    let (time_ms, len, seen) = (number("time_ms")?, number("length")?, piece.len() as u64);
+    let (time_ms, len, seen) =
+        (number("time_ms")?, number("length")?.unwrap_or(0), piece.len() as u64);
     if let Some(unknown) = object.keys().next() {
         return Err(Error::Rejected(format!("a dump has no field {unknown:?}")));
     }
@@ -182,17 +187,16 @@ fn import_record(
         if ms < 0 { UNIX_EPOCH.checked_sub(distance) } else { UNIX_EPOCH.checked_add(distance) }
     });
     let attributes = time.into_iter().fold(Attributes::new().metadata(&metadata), Attributes::time);
-    let pieces = Pieces {
-        lines,
-        piece: Cursor::new(piece),
-        seen,
-        len: len.map_or(seen, |len| len.max(0) as u64),
-    };
-    Ok((store.contains(&key)?, store.put_from_with(&key, pieces, attributes)?))
+    let pieces = Pieces { lines, piece: Cursor::new(piece), seen, len: len.max(0) as u64 };
+    let replaced = store.contains(&key)?;
+    match store.put_from_with(&key, pieces, attributes) {
+        Err(Error::Input(cause)) => Err(Error::Rejected(cause.to_string())),
+        stored => Ok((replaced, stored?)),
+    }
 }
 
 fn import_file(store: &GzStore, path: &Path, summary: &mut Summary) -> Outcome<()> {
-    let mut input = open_input(path)?;
+    let mut input = watch_input(path)?;
     if let Some(codec) = CodecFactory::new().by_path(path)? {
         input = codec.create_input_stream(input).map_err(about("read", path))?;
     }
@@ -211,7 +215,7 @@ fn import_file(store: &GzStore, path: &Path, summary: &mut Summary) -> Outcome<(
                 *if replaced { &mut summary.replaced } else { &mut summary.stored } += 1;
                 summary.bytes += len;
             }
-            Err(error @ (Error::Rejected(_) | Error::Input(_) | Error::TooLarge { .. })) => {
+            Err(error @ (Error::Rejected(_) | Error::TooLarge { .. })) => {
                 summary.rejected += 1;
                 warn(format_args!("{}:{number}: {error}", path.display()));
             }
@@ -232,11 +236,18 @@ pub fn import(store: &Path, dump: &Path, console: Console) -> Outcome {
                 && !path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
         });
         paths.sort();
+        if dump.join(RollingFiles::INCOMPLETE).exists() {
+            return Err(format!("{} is an export that did not finish", dump.display()).into());
+        }
+        // The dump of an empty store is an empty folder, but a folder of folders is a wrong path.
+        if paths.is_empty() && dump.read_dir()?.next().is_some() {
+            return Err(format!("{} has no dump files in it", dump.display()).into());
+        }
     } else if dump != Path::new("-") {
         dump.metadata().map_err(about("read", dump))?;
     }
     let (store, mut summary) = (GzStore::open(store)?, Summary::default());
-    with_bar(|_| paths.iter().try_for_each(|path| import_file(&store, path, &mut summary)))?;
+    paths.iter().try_for_each(|path| import_file(&store, path, &mut summary))?;
     store.close()?;
     report(&summary, console)
 }

@@ -2,12 +2,12 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::io::{self, BufWriter, Read, Write};
+use std::io::{self, BufRead, BufWriter, Read, Write};
 use std::path::Path;
 
 use gzstore::{Batch, GzStore, Options};
 
-use crate::console::{Console, Outcome, Status, about, member, printable, warn};
+use crate::console::{Console, Outcome, Status, about, bar, member, printable, warn};
 
 /// Opens a store for writing, where a mistyped path must not create one.
 pub fn open_existing(path: &Path, options: &Options) -> gzstore::Result<GzStore> {
@@ -24,6 +24,12 @@ pub fn open_input(path: &Path) -> io::Result<Box<dyn Read + Send>> {
         if file.metadata()?.is_dir() { Err(io::ErrorKind::IsADirectory.into()) } else { Ok(file) }
     });
     Ok(Box::new(file.map_err(about("read", path))?))
+}
+
+/// The same, with a progress bar if standard error is a terminal.
+pub fn watch_input(path: &Path) -> io::Result<Box<dyn Read + Send>> {
+    let len = path.metadata().ok().filter(|file| file.is_file()).map(|file| file.len());
+    Ok(Box::new(bar(len).wrap_read(open_input(path)?)))
 }
 
 fn missing(key: &OsStr) -> Status {
@@ -43,9 +49,12 @@ pub fn get(store: &Path, key: &OsStr) -> Outcome {
     let Some(mut value) = GzStore::open_read_only(store)?.reader(key.as_encoded_bytes())? else {
         return Ok(missing(key));
     };
-    let mut out = BufWriter::with_capacity(1 << 20, io::stdout().lock());
-    io::copy(&mut value, &mut out)?;
-    out.flush()?;
+    let (mut out, failed) = (io::stdout().lock(), about("write", Path::new("standard output")));
+    while !value.fill_buf()?.is_empty() {
+        let count = out.write(value.fill_buf()?).map_err(&failed)?;
+        value.consume(count);
+    }
+    out.flush().map_err(failed)?;
     Ok(Status::Success)
 }
 
@@ -73,7 +82,8 @@ pub fn list(store: &Path, prefix: &OsStr, null: bool, console: Console) -> Outco
         } else if null {
             out.write_all(&[entry.key(), &[0]].concat())?;
         } else {
-            writeln!(out, "{}", printable(entry.key()))?;
+            let pieces = Vec::from_iter(entry.key().split(|&byte| byte == b'\\').map(printable));
+            writeln!(out, "{}", pieces.join("\\\\"))?;
         }
     }
     out.flush()?;

@@ -22,12 +22,30 @@ impl Tree {
         }
         Ok(Self(root.into()))
     }
+
+    /// URLs such as `a` and `a/b` need one name for a file and a folder. The later one gets a suffix.
+    fn path_for(&self, key: &[u8]) -> PathBuf {
+        let (mut path, mut parts) = (self.0.clone(), key.split(|&byte| byte == b'/').peekable());
+        while let Some(part) = parts.next() {
+            path.push(file_name(part));
+            match parts.peek() {
+                Some(_) if path.is_file() => path.as_mut_os_string().push("%folder"),
+                None if path.is_dir() => path.as_mut_os_string().push("%file"),
+                _ => {}
+            }
+        }
+        path
+    }
 }
 
 /// The name for one part of a key between slashes. Only what could not be a name is changed.
 fn file_name(part: &[u8]) -> OsString {
     let special = |byte: u8| {
-        byte == 0 || !cfg!(unix) && !(byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
+        if cfg!(unix) {
+            byte == 0
+        } else {
+            !byte.is_ascii_alphanumeric() && !b"-_.".contains(&byte)
+        }
     };
     let escape = |&byte: &u8| {
         if special(byte) || matches!(part, b"." | b"..") {
@@ -46,11 +64,7 @@ fn file_name(part: &[u8]) -> OsString {
 
 impl Sink for Tree {
     fn write(&mut self, record: Record) -> gzstore::Result<Written> {
-        let path = record
-            .key
-            .split(|&byte| byte == b'/')
-            .map(file_name)
-            .fold(self.0.clone(), |path, name| path.join(name));
+        let path = self.path_for(&record.key);
         let mut value = record.value.reader()?;
         let mut file = fs::create_dir_all(path.parent().unwrap_or(&self.0))
             .and_then(|()| File::create_new(&path))
@@ -61,9 +75,9 @@ impl Sink for Tree {
                         path.display()
                     ))
                 }
-                ErrorKind::InvalidFilename | ErrorKind::InvalidInput => {
-                    Error::Rejected(format!("cannot be a file name: {cause}"))
-                }
+                ErrorKind::InvalidFilename | ErrorKind::InvalidInput => Error::Rejected(format!(
+                    "cannot be a file name, though --format dump takes it: {cause}"
+                )),
                 _ => Error::External(about("create", &path)(cause).into()),
             })?;
         if let Err(cause) = io::copy(&mut value, &mut file)

@@ -31,7 +31,7 @@ pub fn stats(store: &Path, console: Console) -> Outcome {
 pub fn backup(store: &Path, destination: &Path, console: Console) -> Outcome {
     let store = GzStore::open_read_only(store)?;
     with_bar(|progress| store.backup_with(destination, progress))?;
-    stats(destination, console)
+    verify(destination, console)
 }
 
 pub fn prune(store: &Path, age: Duration, console: Console) -> Outcome {

@@ -11,7 +11,7 @@ use super::inspect::{Inspection, inspect, name_live_keys};
 use super::salvage::Salvage;
 use crate::disk::{self, Access, Folder};
 use crate::error::{Result, Tolerate};
-use crate::format::manifest::{Manifest, SegmentMeta, State};
+use crate::format::manifest::{Manifest, Recount, SegmentMeta, State};
 use crate::format::names::{self, SegmentName};
 use crate::index::{Direction, Home};
 use crate::journal::{self, Journal, JournalFiles};
@@ -101,7 +101,7 @@ pub fn repair(shelf: &Arc<Shelf>, config: &Config, progress: &Progress) -> Resul
         report: RepairReport::default(),
     };
     let sources = repair.choose_sources(files)?;
-    repair.mend_segments(sources, !journals.0.is_empty(), progress)?;
+    repair.mend_segments(sources, &journals, progress)?;
     let rescued = repair.mend_journals(&journals)?;
     // With a manifest that lists nothing, recovery indexes every segment anew.
     write_manifest(
@@ -145,8 +145,7 @@ fn choose_state(
     Ok(State {
         store_id,
         settings: settings.unwrap_or_else(default_settings),
-        credit_bytes: 0,
-        credit_records: 0,
+        recount: Recount::default(),
     })
 }
 
@@ -216,7 +215,7 @@ impl Repair<'_> {
     fn mend_segments(
         &mut self,
         sources: Vec<(SegmentName, SegmentMeta)>,
-        more_follows: bool,
+        journals: &JournalFiles,
         progress: &Progress,
     ) -> Result<()> {
         progress.expect(sources.iter().map(|(_, meta)| meta.len).sum());
@@ -237,16 +236,37 @@ impl Repair<'_> {
                 .filter(|known| known.id == meta.id)
                 .map(|known| known.len)
                 .fold(file_len, u64::max);
-            let source = Segment::new(self.shelf, meta);
-            let inspection = inspect(&source, progress, |_, _, _| {})?;
+            let mut source = Segment::new(self.shelf, meta);
+            let mut inspection = inspect(&source, progress, |_, _, _| {})?;
+            // A torn checkpoint is left out, mark and all, so that its journal takes its place.
+            if let Some(known) = self.expected.last().filter(|known| {
+                known.id == source.meta.id && place.last == end && journals.follow(known.seq)
+            }) && inspection.damage.last().is_some_and(|damage| damage.bytes.end > known.len)
+            {
+                source = Segment::new(
+                    self.shelf,
+                    SegmentMeta {
+                        len: known.len,
+                        seq: known.seq,
+                        sealed: false,
+                        ..source.meta.clone()
+                    },
+                );
+                inspection = inspect(&source, &Progress::new(), |_, _, _| {})?;
+            }
             self.move_to(place.last, inspection.last_mark.map_or(0, |(mark, _)| mark.seq));
-            let may_stay_open = place.last == end && !more_follows;
+            let may_stay_open =
+                place.last == end && source.meta.len == file_len && journals.0.is_empty();
             let whole = inspection.damage.is_empty()
                 && source.meta.name == place
                 && source.meta.seq == self.seq;
             if !whole || !source.meta.sealed && !may_stay_open {
-                if !whole {
-                    self.set_aside(Folder::Segments, &source.meta.name.to_string())?;
+                // What a damaged segment replaced may hold what it has lost.
+                let present = segment_names(&self.shelf.disk, Folder::Segments)?;
+                for name in present.iter().filter(|name| {
+                    !whole && (**name == source.meta.name || source.meta.name.replaces(name))
+                }) {
+                    self.set_aside(Folder::Segments, &name.to_string())?;
                 }
                 let name = SegmentName {
                     generation: self.generation,

@@ -100,7 +100,7 @@ impl Salvage {
         };
         while let Some(next) = next_block(journal, &mut walker)? {
             let block = match next {
-                Ok(block) if block.offset == 0 => continue,
+                Ok(block) if block.head.kind != Kind::JournalRecords => continue,
                 Ok(block) => block,
                 Err(damage) => {
                     give_up(&mut found, &mut write);

@@ -56,7 +56,8 @@ impl GzStore {
 
     /// Deletes the records for which `keep` returns false, and returns how many. Inflates nothing.
     ///
-    /// A record that is replaced while this runs is left alone. The deletes are not one batch.
+    /// A record whose [`Stat`] changes while this runs is left alone. The deletes are not one batch,
+    /// and are flushed at the end.
     ///
     /// ```
     /// # let folder = tempfile::tempdir()?;
@@ -85,7 +86,9 @@ impl GzStore {
         progress: &Progress,
     ) -> Result<u64> {
         self.engine()?;
-        progress.expect(self.stats()?.raw_bytes);
+        progress.expect(
+            self.read(|snapshot| snapshot.iter().map(|entry| Ok(entry?.value_len())).sum())?,
+        );
         let (mut doomed, mut deleted) = (Vec::new(), 0);
         for entry in self.iter() {
             let entry = entry?;
@@ -98,7 +101,9 @@ impl GzStore {
                 deleted += self.delete_unchanged(std::mem::take(&mut doomed))?;
             }
         }
-        Ok(deleted + self.delete_unchanged(doomed)?)
+        deleted += self.delete_unchanged(doomed)?;
+        // Space is reclaimed only for deletes that have reached the segments.
+        self.engine()?.write(|writer| writer.flush()).map(|()| deleted)
     }
 
     /// Deletes the keys of which `keep` would still see the same.
@@ -120,7 +125,9 @@ impl GzStore {
 
     /// Makes a consistent copy in `destination`, a new or empty folder, while writes go on.
     ///
-    /// The copy is a closed store, and on the disk when this returns. Sealed files are hard links where
+    /// The copy is a closed store, and on the disk when this returns. It is not read through, so
+    /// [`verify`](Self::verify) it before an older one goes.
+    /// Sealed files are hard links where
     /// the file system allows, which guards against mistakes but not against a failing disk.
     ///
     /// # Errors

@@ -75,6 +75,7 @@ pub fn census(version: &Version, mut entries: Merged) -> Result<Vec<Usage>> {
 impl Stats {
     pub(super) fn of(view: &View) -> Result<Self> {
         let version = &view.version;
+        version.segments.iter().try_for_each(|segment| segment.whole_file().map(drop))?;
         let usages = census(version, view.entries(Direction::Forward, Bound::Unbounded)?)?;
         let metas = version.segments.iter().map(|segment| &segment.meta);
         let mut tallies = usages.iter().zip(metas.clone().map(|meta| &meta.tally));

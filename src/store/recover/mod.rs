@@ -19,7 +19,7 @@ use crate::disk::{Access, Disk, Folder, Lock};
 use crate::error::{Result, Tolerate};
 use crate::format::names::{self, SegmentName};
 use crate::index::Home;
-use crate::segment::{self, Shelf};
+use crate::segment::Shelf;
 
 /// Takes the lock of a store, or of a folder that may become one.
 pub fn lock(disk: &Disk) -> Result<Lock> {
@@ -103,16 +103,14 @@ fn settle_segments(version: &Version, resumable: bool, unchanged: bool) -> Resul
 /// Removes the files that the manifest has no use for.
 fn sweep(version: &Version) -> Result<()> {
     let disk = version.disk();
-    for name in segment_names(disk, Folder::Segments)? {
-        let at = version.segments.partition_point(|segment| segment.position() < name.last);
-        if let Some(successor) =
-            version.segments.get(at).filter(|successor| successor.meta.name.replaces(&name))
-            && let Some(file) = successor.file().intact()?
-            && segment::read_last_mark(&file, &successor.meta.name)
-                .intact()?
-                .is_some_and(|mark| mark.segment_id == successor.meta.id)
-        {
-            disk.discard(Folder::Segments, &name.to_string());
+    let mut leftovers = segment_names(disk, Folder::Segments)?;
+    version.segments.iter().for_each(|segment| _ = leftovers.remove(&segment.meta.name));
+    for successor in &version.segments {
+        let replaced =
+            Vec::from_iter(leftovers.iter().filter(|name| successor.meta.name.replaces(name)));
+        // If the successor is damaged, these may have the only copy of something.
+        if !replaced.is_empty() && successor.check().intact()?.is_some() {
+            replaced.iter().for_each(|name| disk.discard(Folder::Segments, &name.to_string()));
         }
     }
     for name in disk.list(Folder::Index)? {

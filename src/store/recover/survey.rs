@@ -11,7 +11,7 @@ use super::folder::segment_names;
 use crate::blocks::BlockFile;
 use crate::disk::{self, Access, Folder};
 use crate::error::{Error, Result, Tolerate};
-use crate::format::manifest::{Manifest, SegmentMeta, State};
+use crate::format::manifest::{Manifest, Recount, SegmentMeta, State};
 use crate::format::names::{self, SegmentName};
 use crate::index::{Home, Run};
 use crate::journal::{self, JournalFiles};
@@ -254,8 +254,7 @@ impl Surveyor<'_> {
         let fresh = || State {
             store_id: store_id.unwrap_or_else(disk::new_id),
             settings,
-            credit_bytes: 0,
-            credit_records: 0,
+            recount: Recount::default(),
         };
         let mut version =
             Version::empty(self.shelf, own.map_or_else(fresh, |manifest| manifest.state.clone()));

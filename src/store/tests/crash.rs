@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
 
 use fastrand::Rng;
 
 use super::workload::{Step, Workload};
 use super::{
-    Contents, Outcome, STORE, contents, ensure, for_seeds, options, salvage, verify_clean,
+    Contents, Outcome, STORE, contents, damage, ensure, for_seeds, options, salvage, verify_clean,
 };
 use crate::disk::sim::{Image, Sim, Site};
 use crate::format::names::{self, SegmentName};
@@ -66,6 +67,9 @@ impl Harness {
                         _ => {}
                     }
                     let survivable = &workload.models[synced..=number + 1];
+                    if random.u8(..4) == 0 {
+                        check_repair(&cut, survivable)?;
+                    }
                     self.check(cut, survivable, survivable, random)?;
                     // A kill leaves the page cache, so it loses nothing that was acknowledged.
                     self.check(
@@ -99,6 +103,7 @@ impl Harness {
         if sim.image().node(&Path::new(STORE).join(names::MANIFEST)).is_ok() {
             verify_clean(&sim, STORE)?;
             one_of(&options(&sim).open_read_only(STORE)?, allowed)?;
+            ensure(self.take_history(&sim).len() == 1, || "a reader changed a file".into())?;
         }
         let store = options(&sim).open(STORE)?;
         let mut models = vec![one_of(&store, allowed)?];
@@ -147,6 +152,19 @@ pub fn one_of(store: &GzStore, allowed: &[Contents]) -> Outcome<Contents> {
     Ok(found)
 }
 
+/// Repair may save writes from beyond a tear, but must lose none that was synced.
+fn check_repair(image: &Image, allowed: &[Contents]) -> Outcome {
+    if image.node(&Path::new(STORE).join(names::MANIFEST)).is_err() {
+        return Ok(());
+    }
+    let (_, repaired) =
+        damage::repair(image).map_err(|complaint| format!("repair: {complaint}"))?;
+    let mut keys = allowed[0].keys().chain(repaired.keys());
+    ensure(keys.all(|key| allowed.iter().any(|model| model.get(key) == repaired.get(key))), || {
+        "repair lost a synced write".into()
+    })
+}
+
 /// A backup is whole, or until it has returned may instead refuse to open.
 fn check_backup(image: &Image, path: &str, model: &Contents, done: bool) -> Outcome {
     let sim = Sim::new(image.clone());
@@ -193,6 +211,42 @@ fn refill_a_gap(harness: &Harness, seed: u64) -> Outcome {
 #[test]
 fn a_journal_beyond_a_gap_never_comes_back() {
     for_seeds(0..50, |seed| refill_a_gap(&Harness::default(), seed));
+}
+
+#[test]
+fn a_write_reaches_the_disk_unasked() {
+    for threads in [0, 1] {
+        let sim = Sim::default();
+        let mut timed = options(&sim).threads(threads);
+        timed.config.tuning.sync_delay = Duration::from_millis(20);
+        let store = timed.open(STORE).unwrap();
+        store.put("key", "value").unwrap();
+        std::thread::sleep(Duration::from_millis(25));
+        if threads == 0 {
+            store.put("next", "write").unwrap();
+        }
+        let survives = |_| {
+            std::thread::sleep(Duration::from_millis(10));
+            // Drawing 0 every time loses all that is not synced.
+            let rebooted = Sim::new(sim.image().after_power_cut(|_| 0));
+            options(&rebooted).open(STORE).unwrap().contains("key").unwrap()
+        };
+        assert!((0..1000).any(survives));
+    }
+}
+
+#[test]
+fn an_idle_writer_moves_its_journal_into_the_segments() {
+    let mut timed = options(&Sim::default()).threads(1);
+    timed.config.tuning.sync_delay = Duration::from_millis(5);
+    timed.config.tuning.journal_age = Duration::from_millis(20);
+    let store = timed.open(STORE).unwrap();
+    store.put("key", "value").unwrap();
+    assert!(
+        (0..1000)
+            .inspect(|_| std::thread::sleep(Duration::from_millis(10)))
+            .any(|_| store.snapshot().locate("key").is_ok())
+    );
 }
 
 #[test]

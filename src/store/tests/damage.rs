@@ -16,7 +16,7 @@ pub struct Sample {
     earlier: Vec<Image>,
     /// Every key that ever had a value, and one that never had.
     keys: Vec<Vec<u8>>,
-    /// The contents without the writes that damage could make look like a torn tail.
+    /// The contents with each length of the journal, which when cut looks like one that is torn.
     torn: Vec<Contents>,
 }
 
@@ -50,10 +50,10 @@ impl Sample {
         let mut torn = vec![contents(&store).unwrap()];
         for key in ["key5", "key6", "key9"] {
             store.put(key, value(9, 30)).unwrap();
-            store.sync().unwrap();
             torn.push(contents(&store).unwrap());
         }
-        let (model, killed) = (torn.pop().unwrap(), sim.image());
+        store.sync().unwrap();
+        let (model, killed) = (contents(&store).unwrap(), sim.image());
         store.close().unwrap();
         let keys = (0..11)
             .map(|number| format!("key{number}"))
@@ -161,7 +161,7 @@ fn a_flipped_byte_never_gives_a_wrong_answer() {
             for at in 0..bytes.len() {
                 let mut flipped = bytes.clone();
                 flipped[at] ^= 1 << (at % 8);
-                // Only the last write has no later one to say that it was synced.
+                // Only the note of the sync, at the journal's very end, can be lost unnoticed.
                 let torn = &sample.torn[sample.torn.len().saturating_sub(1)..];
                 let checked =
                     sample.check(&sample.image.with_file(&path, Some(&flipped)), &path, torn);
@@ -317,4 +317,69 @@ fn with_only_the_segments_left_damage_is_still_noticed() {
             }
         }
     }
+}
+
+#[test]
+fn a_journal_notices_that_the_flushed_writes_before_it_are_gone() {
+    let sim = Sim::default();
+    let store = options(&sim).open(STORE).unwrap();
+    store.put("flushed", "value").unwrap();
+    store.flush().unwrap();
+    store.put("journaled", "value").unwrap();
+    let lost = sim
+        .image()
+        .files()
+        .into_iter()
+        .filter(|(path, _)| !path.to_string_lossy().contains("/journal/"));
+    let image = lost.fold(sim.image(), |image, (path, _)| image.with_file(&path, None));
+    assert!(matches!(options(&Sim::new(image)).open(STORE), Err(Error::Corrupt { .. })));
+}
+
+#[test]
+fn a_damaged_dictionary_is_read_from_another_segment_even_without_a_manifest() {
+    let sample = Sample::new(true, true, 0);
+    let dictionary = options(&Sim::new(sample.image.clone()))
+        .open(STORE)
+        .unwrap()
+        .dictionary()
+        .unwrap()
+        .unwrap();
+    let find = |bytes: &[u8]| {
+        bytes[..200].windows(dictionary.len()).position(|window| window == dictionary)
+    };
+    let (path, mut bytes) = sample
+        .files()
+        .into_iter()
+        .rfind(|(path, bytes)| {
+            path.to_string_lossy().contains("/segments/") && find(bytes).is_some()
+        })
+        .unwrap();
+    let at = find(&bytes).unwrap();
+    bytes[at] ^= 1;
+    let image = sample
+        .image
+        .with_file(&path, Some(&bytes))
+        .with_file(&Path::new(STORE).join("MANIFEST"), None);
+    assert_eq!(repair(&image).unwrap().1, sample.model);
+}
+
+#[test]
+fn a_replaced_segment_is_kept_while_its_successor_is_damaged() {
+    let sample = Sample::new(false, true, 0);
+    let first_segment = |image: &Image| {
+        image
+            .files()
+            .into_iter()
+            .filter(|(path, _)| path.to_string_lossy().contains("/segments/"))
+            .min()
+            .unwrap()
+    };
+    let ((old_path, old), (path, mut bytes)) =
+        (first_segment(&sample.earlier[0]), first_segment(&sample.image));
+    bytes[150] ^= 1;
+    let sim =
+        Sim::new(sample.image.with_file(&old_path, Some(&old)).with_file(&path, Some(&bytes)));
+    drop(options(&sim).open(STORE).unwrap());
+    options(&sim).repair(STORE, &Progress::new()).unwrap();
+    assert!(sim.image().files().iter().any(|(_, kept)| *kept == old));
 }

@@ -7,22 +7,27 @@ mod dictionary;
 mod plan;
 mod rewrite;
 
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::{Duration, Instant};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::time::{Duration, Instant, SystemTime};
 
 use plan::{Group, Plan};
 
 use super::recover::reindex;
+use super::time;
 use super::write::Writer;
 use crate::blocks::Encoding;
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::format::manifest::Recount;
 use crate::index::{self, Home};
 use crate::progress::Progress;
 use crate::threads::lock;
 
 /// With fewer values than this, counting dead space costs about as much as a sync.
 const SMALL_STORE_VALUES: u64 = 20_000;
+/// A later time than this in the manifest means that the clock has been set back.
+const MAX_RECOUNT_DELAY_MS: i64 = 86_400_000;
 
 pub struct Keeper {
     writer: Arc<Writer>,
@@ -30,29 +35,27 @@ pub struct Keeper {
     turn: Mutex<Schedule>,
     /// How many callers are waiting for the turn. Background compaction makes way for them.
     waiting: AtomicUsize,
+    /// The damage that stopped a rebuild of the index, which is not worth trying again.
+    unhealable: OnceLock<(PathBuf, u64, &'static str)>,
 }
 
 struct Schedule {
-    /// The last write that a count of dead space took in, and when the next may start regardless.
+    /// The last write that a count of dead space took in.
     counted_seq: u64,
-    count_after: Instant,
     /// The length of all values at which to try training a dictionary.
     train_at_bytes: u64,
 }
 
 impl Keeper {
     pub fn new(writer: Arc<Writer>) -> Self {
-        let count_after = Instant::now() + Duration::from_secs(5);
-        let schedule = Schedule {
-            counted_seq: writer.last_seq(),
-            count_after,
-            train_at_bytes: writer.tuning.training_bytes,
-        };
+        let counted_seq = writer.catalog.current().state.recount.after_seq;
+        let schedule = Schedule { counted_seq, train_at_bytes: writer.tuning.training_bytes };
         Self {
             home: Home { disk: writer.disk.clone(), in_memory: false },
             writer,
             turn: Mutex::new(schedule),
             waiting: 0.into(),
+            unhealable: OnceLock::new(),
         }
     }
 
@@ -89,6 +92,12 @@ impl Keeper {
                 self.merge_due(0)?;
                 self.reclaim_if_due(&mut schedule)
             }));
+            // Until a repair, the runs after a damaged one must still not pile up.
+            if let Some(damaged) =
+                self.writer.catalog.current().runs.iter().rposition(|run| run.is_damaged())
+            {
+                health.note(health.attempt(|| self.merge_due(damaged + 1)));
+            }
         }
     }
 
@@ -123,7 +132,14 @@ impl Keeper {
         if !version.index_is_damaged() {
             return Ok(());
         }
-        let runs = reindex(&version, &self.home)?;
+        if let Some((path, offset, reason)) = self.unhealable.get() {
+            return Err(Error::corrupt(path, *offset, reason));
+        }
+        let runs = reindex(&version, &self.home).inspect_err(|error| {
+            if let Error::Corrupt { path, offset, reason } = error {
+                self.unhealable.get_or_init(|| (path.clone(), *offset, reason));
+            }
+        })?;
         self.writer.publish(|next| drop(next.runs.splice(..version.runs.len(), runs)))
     }
 
@@ -180,37 +196,48 @@ impl Keeper {
     }
 
     fn reclaim_if_due(&self, schedule: &mut Schedule) -> Result<()> {
-        let (version, started) = (self.writer.catalog.current(), Instant::now());
-        let spent = version.state.credit_bytes == 0 || version.state.credit_records == 0;
+        let (version, started, now_ms) =
+            (self.writer.catalog.current(), Instant::now(), time::to_ms(SystemTime::now()));
+        let (recount, seq) = (version.state.recount, version.last_seq());
         let small = version.segments.iter().map(|segment| segment.meta.tally.values).sum::<u64>()
             < SMALL_STORE_VALUES;
+        let spent = recount.credit_bytes == 0 || recount.credit_records == 0;
         // The clock catches what the credit cannot: a few short writes that kill long values.
-        let timely = self.writer.has_threads() && started >= schedule.count_after;
+        let timely = !(1..=MAX_RECOUNT_DELAY_MS).contains(&recount.after_ms.saturating_sub(now_ms));
         if !self.writer.settings.auto_compact
-            || version.last_seq() == schedule.counted_seq
-            || !(spent || small || timely)
+            || seq == schedule.counted_seq
+            || !(small || spent || timely)
         {
             return Ok(());
         }
-        schedule.counted_seq = version.last_seq();
+        schedule.counted_seq = seq;
         let plan = Plan::survey(&version)?;
         drop(version);
-        schedule.count_after = started + Duration::from_secs(5).max(100 * started.elapsed());
+        let delay_ms =
+            (100 * started.elapsed().as_millis() as i64).clamp(1000, MAX_RECOUNT_DELAY_MS);
         let groups = plan.background_groups(
             &self.writer.settings,
             self.writer.encoding().dictionary_id(),
             self.writer.tuning.min_dead_bytes,
         );
-        let overdue = plan.is_overdue();
-        let go_on = || self.waiting.load(SeqCst) == 0 && (overdue || !self.writer.queue().closing);
-        self.rewrite_all(&plan, &groups, &Progress::new(), go_on)?;
-        if spent && !small && go_on() {
-            let credit = plan.credit();
-            self.writer.publish(|version| {
-                (version.state.credit_bytes, version.state.credit_records) = credit
-            })?;
+        let go_on = || {
+            self.waiting.load(SeqCst) == 0 && (plan.is_overdue() || !self.writer.queue().closing)
+        };
+        let rewritten = self.rewrite_all(&plan, &groups, &Progress::new(), go_on);
+        if !small && !self.writer.health.is_poisoned() {
+            // Work that had to make way is taken up again when the time comes.
+            schedule.counted_seq =
+                if groups.is_empty() || go_on() { seq } else { recount.after_seq };
+            let (credit_bytes, credit_records) = plan.credit();
+            let recount = Recount {
+                credit_bytes,
+                credit_records,
+                after_ms: now_ms + delay_ms,
+                after_seq: schedule.counted_seq,
+            };
+            self.writer.publish(|version| version.state.recount = recount)?;
         }
-        Ok(())
+        rewritten
     }
 
     /// Rewrites every segment that has dead records or another encoding than the store's.
@@ -229,13 +256,19 @@ impl Keeper {
                 self.train()?;
             }
             self.writer.flush()?;
-            let plan = Plan::survey(&self.writer.catalog.current())?;
-            let groups =
-                plan.full_groups(settings, self.writer.encoding().dictionary_id(), retrain);
+            let plan =
+                Plan { recompress: retrain, ..Plan::survey(&self.writer.catalog.current())? };
+            let groups = plan.full_groups(settings, self.writer.encoding().dictionary_id());
             let rewritten = self.rewrite_all(&plan, &groups, progress, || true);
             progress.advance(0)?;
             // The older runs still spell out the keys that were deleted.
-            self.merge_from(0).and(rewritten)
+            self.merge_from(0).and(rewritten)?;
+            self.writer
+                .catalog
+                .current()
+                .segments
+                .iter()
+                .try_for_each(|segment| segment.whole_file().map(drop))
         })
     }
 
@@ -263,7 +296,7 @@ impl Keeper {
                 .iter()
                 .take_while(|(meta, usage)| !usage.has_dead_values(&meta.tally))
                 .count();
-            match self.rewrite(&plan.segments[group.clone()], purged == group.start, progress) {
+            match self.rewrite(plan, group.clone(), purged == group.start, progress) {
                 Ok(()) if purged == group.start => purged = group.end,
                 Ok(()) => {}
                 Err(error)

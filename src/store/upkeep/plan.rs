@@ -29,9 +29,11 @@ enum Verdict {
 /// What is alive in each segment. Journals are left out: a power cut may yet undo their writes.
 pub struct Plan {
     pub segments: Vec<(SegmentMeta, Usage)>,
-    live_bytes: u64,
-    dead_value_bytes: u64,
-    tombstone_bytes: u64,
+    /// Every segment is to be rewritten, and every block packed anew.
+    pub recompress: bool,
+    pub live_bytes: u64,
+    pub dead_value_bytes: u64,
+    pub tombstone_bytes: u64,
 }
 
 pub fn has_codec(meta: &SegmentMeta, settings: &Settings) -> bool {
@@ -51,6 +53,7 @@ impl Plan {
                 .sum(),
             tombstone_bytes: segments.iter().map(|(meta, _)| meta.tally.tombstone_bytes).sum(),
             segments,
+            recompress: false,
         })
     }
 
@@ -112,9 +115,9 @@ impl Plan {
     }
 
     /// Every segment, or every one that is not clean and in the store's present encoding.
-    pub fn full_groups(&self, settings: &Settings, dictionary_id: u64, all: bool) -> Vec<Group> {
+    pub fn full_groups(&self, settings: &Settings, dictionary_id: u64) -> Vec<Group> {
         self.groups(settings, |meta, usage| {
-            if all
+            if self.recompress
                 || !usage.is_clean(&meta.tally)
                 || !has_codec(meta, settings)
                 || meta.dictionary_id != dictionary_id

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Keeper;
-use super::plan::has_codec;
+use super::plan::{Group, Plan, has_codec};
 use crate::blocks::{BlockFile, Packer, value};
 use crate::disk::Folder;
 use crate::error::Result;
@@ -15,7 +15,7 @@ use crate::index::{self, Run, Spool};
 use crate::progress::Progress;
 use crate::segment::{Draft, Segment, SegmentWriter};
 use crate::store::config::block_size;
-use crate::store::read::{Usage, points_at};
+use crate::store::read::points_at;
 
 /// Packers share out a segment in slices of about this many bytes, stored and inflated.
 const SLICE_BYTES: usize = 1 << 20;
@@ -27,7 +27,7 @@ struct Sieve {
     runs: Arc<[Arc<Run>]>,
     /// Tombstones before this offset cover no value that will be left.
     spent_tombstones_end: u64,
-    /// Whole blocks that inflate to this much are copied as they are. `None` if the encoding changes.
+    /// Whole blocks that inflate to this much are copied as they are. `None` to copy none.
     copy_from_len: Option<usize>,
 }
 
@@ -68,15 +68,17 @@ impl Sieve {
 }
 
 impl Keeper {
-    /// Replaces the `planned` segments. `purged` says that no earlier segment holds a value that was
+    /// Replaces a group of segments. `purged` says that no earlier segment holds a value that was
     /// dead when they were planned, so that their tombstones of that time can go.
     pub(super) fn rewrite(
         &self,
-        planned: &[(SegmentMeta, Usage)],
+        plan: &Plan,
+        group: Group,
         purged: bool,
         progress: &Progress,
     ) -> Result<()> {
         let (writer, settings) = (&self.writer, &self.writer.settings);
+        let planned = &plan.segments[group];
         let (first, last) = (&planned[0].0, &planned[planned.len() - 1].0);
         progress.advance(0)?;
         writer.seal(last.id)?;
@@ -107,7 +109,7 @@ impl Keeper {
                 segment: segment.clone(),
                 runs: runs.clone(),
                 spent_tombstones_end: if purged { meta.len } else { 0 },
-                copy_from_len: same_encoding.then_some(block_size / 2),
+                copy_from_len: (same_encoding && !plan.recompress).then_some(block_size / 2),
             };
             let mut walker = segment.walk(0)?;
             let next_job = || {

@@ -119,7 +119,10 @@ impl Appender {
         }
         writer.mark(reach.seq, false)?;
         let mut run = RunWriter::new(&Home { disk: disk.clone(), in_memory: false })?;
-        journal.table().keys().try_for_each(|(key, number)| run.push(key, addresses[number]))?;
+        journal
+            .table()
+            .range(..)
+            .try_for_each(|(key, number)| run.push(key, addresses[number as usize]))?;
         let run = run.finish()?;
         // Or a power cut could leave an index that is ahead of the data, and no journal.
         writer.sync()?;
@@ -214,8 +217,8 @@ fn set_last(version: &mut Version, meta: &SegmentMeta) {
 }
 
 fn add_run(version: &mut Version, run: Arc<Run>, stored_bytes: u64) {
-    let state = &mut version.state;
-    state.credit_bytes = state.credit_bytes.saturating_sub(stored_bytes);
-    state.credit_records = state.credit_records.saturating_sub(run.count());
+    let recount = &mut version.state.recount;
+    recount.credit_bytes = recount.credit_bytes.saturating_sub(stored_bytes);
+    recount.credit_records = recount.credit_records.saturating_sub(run.count());
     version.runs.push(run);
 }

@@ -54,6 +54,7 @@ pub struct Writer {
 /// Whoever holds this is the one who writes next.
 pub struct Log {
     journal: Option<JournalWriter>,
+    started: Instant,
     /// With no threads: when the oldest write that is not synced was made.
     unsynced_since: Option<Instant>,
 }
@@ -89,7 +90,7 @@ impl Writer {
             pool: Pool::new(config.threads.unwrap_or_else(cores))?,
             sync_writes: config.sync_writes,
             encoding: Arc::new(Mutex::new(encoding)),
-            log: Mutex::new(Log { journal: None, unsynced_since: None }),
+            log: Mutex::new(Log { journal: None, started: Instant::now(), unsynced_since: None }),
             appender: Mutex::new(Appender::new(catalog.clone(), resume)?),
             queue: Mutex::default(),
             changed: Condvar::new(),
@@ -138,7 +139,7 @@ impl Writer {
         let seq = self.last_seq.load(SeqCst) + 1;
         let mut journal = match log.journal.take() {
             Some(journal) => journal,
-            None => self.start_journal(seq)?,
+            None => self.start_journal(seq).inspect(|_| log.started = Instant::now())?,
         };
         let parts = records.flat_map(|(record, value)| parts(record, value, self.tuning.part_len));
         self.health.guard(|| journal.append(seq, self.synced_seq.load(SeqCst), parts))?;
@@ -198,7 +199,9 @@ impl Writer {
         let Some(frozen) = lock(&self.queue).frozen.pop_front() else { return Ok(false) };
         let outcome = self.health.guard(|| {
             self.sync_journal_name(frozen.journal.first_seq)?;
-            appender.checkpoint(frozen)
+            appender.checkpoint(frozen)?;
+            self.synced_seq.fetch_max(self.catalog.current().last_seq(), SeqCst);
+            Ok(())
         });
         self.update(|queue| {
             (queue.finished, queue.events) = (queue.finished + 1, queue.events + 1)
@@ -237,22 +240,30 @@ impl Writer {
 
     /// Makes the writes up to `seq` durable.
     pub fn sync_through(&self, seq: u64) -> Result<()> {
-        let _turn = lock(&self.syncing);
-        self.health.guard(|| {
-            let version = self.catalog.current();
-            let mut synced = self.synced_seq.load(SeqCst).max(version.last_seq());
-            for journal in &version.journals {
-                let reach = journal.table().reach;
-                if synced < seq && synced < reach.seq {
-                    // This is what `sync` promises.
-                    journal.file()?.sync()?;
-                    self.sync_journal_name(journal.first_seq)?;
-                    synced = reach.seq;
-                }
+        let turn = lock(&self.syncing);
+        let synced = self.health.guard(|| self.sync_journals(seq))?;
+        drop(turn);
+        let Some(synced) = synced else { return Ok(()) };
+        self.log()
+            .journal
+            .as_mut()
+            .map_or(Ok(()), |journal| self.health.guard(|| journal.note_sync(synced)))
+    }
+
+    /// Returns the last write that is durable now, unless there was nothing to do.
+    fn sync_journals(&self, seq: u64) -> Result<Option<u64>> {
+        let mut reached = None;
+        for journal in &self.catalog.current().journals {
+            let (reach, synced) = (journal.table().reach, self.synced_seq.load(SeqCst));
+            if synced < seq && synced < reach.seq {
+                // This is what `sync` promises.
+                journal.file()?.sync()?;
+                self.sync_journal_name(journal.first_seq)?;
+                self.synced_seq.fetch_max(reach.seq, SeqCst);
+                reached = Some(reach.seq);
             }
-            self.synced_seq.store(synced, SeqCst);
-            Ok(())
-        })
+        }
+        Ok(reached)
     }
 
     fn sync_journal_name(&self, first_seq: u64) -> Result<()> {
@@ -304,7 +315,8 @@ impl Writer {
     }
 
     /// The thread that bounds how long a write stays unsynced. It leaves alone the writes of the last
-    /// interval, so a bulk load, whose journals are gone by then, never syncs them.
+    /// interval, so a bulk load, whose journals are gone by then, never syncs them. It also freezes a
+    /// journal that has grown old, since upkeep and other tools see only the segments.
     pub fn run_syncer(&self) {
         let mut due = 0;
         while !self.wait_until(Some(self.tuning.sync_delay), |queue| queue.closing).closing
@@ -313,6 +325,11 @@ impl Writer {
             let next = self.last_seq();
             self.health.note(self.sync_through(due));
             due = next;
+            if let Ok(mut log) = self.log.try_lock()
+                && log.started.elapsed() >= self.tuning.journal_age
+            {
+                self.freeze(&mut log);
+            }
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Long values, each built as a segment of its own while other writes go on.
 
 use std::io::Read;
+use std::sync::atomic::Ordering::SeqCst;
 
 use super::{Writer, check_limits};
 use crate::blocks::Packer;
@@ -55,7 +56,8 @@ impl Writer {
             segment.mark(seq, true)?;
             appender.add(&mut segment, draft, Some((record.key, Address { position, ..address })))
         })?;
-        self.last_seq.store(seq, std::sync::atomic::Ordering::SeqCst);
+        self.last_seq.store(seq, SeqCst);
+        self.synced_seq.fetch_max(seq, SeqCst);
         self.update(|queue| queue.events += 1);
         Ok(address.len)
     }
