@@ -1,6 +1,7 @@
 //! A plain put loop and random gets, on the corpora that `benches/prepare.sh` downloads.
 //!
-//! Each codec that is compiled in gets a row. Arguments narrow the run: `cargo bench --bench put_get -- pages gzip`.
+//! Each codec that is compiled in gets a row. Arguments narrow the run:
+//! `cargo bench --bench put_get -- pages gzip`.
 
 #[path = "support/corpus.rs"]
 mod corpus;
@@ -13,7 +14,7 @@ use corpus::Corpus;
 use figures::{folder_bytes, median, seconds};
 use gzstore::{CodecFactory, GzStore, Options};
 
-/// Microseconds for each random call of `get`, which returns a length that must be that of the value.
+/// Microseconds for each random call of `get`. With `check`, it must return the value.
 fn random_gets(
     records: &[&(Vec<u8>, Vec<u8>)],
     mut get: impl FnMut(&[u8]) -> Vec<u8>,

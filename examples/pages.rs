@@ -1,6 +1,7 @@
 //! Stores every HTML page of a folder, reopens the store, reads all back at random and compares.
 //!
-//! `cargo run --release --example pages [FOLDER]`. The default is the Rust toolchain's documentation.
+//! `cargo run --release --example pages [FOLDER]`. The default is the Rust toolchain's
+//! documentation.
 
 use std::error::Error;
 use std::path::PathBuf;

@@ -47,6 +47,12 @@ mod segment;
 mod store;
 mod threads;
 
+/// Compiles and runs the code in the README and the guide.
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/guide.md")]
+struct Manual;
+
 #[doc(no_inline)]
 pub use codec::{CodecFactory, CompressionCodec, DeflateCodec, GzipCodec};
 pub use error::{Error, Result};

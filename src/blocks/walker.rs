@@ -49,8 +49,8 @@ impl Walker {
         Ok(Some(Block { offset, head, bytes: self.buffer[start..start + head.len].into() }))
     }
 
-    /// Moves on to the next sound directory, or to the end. A copy of a block inside a value is never
-    /// taken for one, because its checksum belongs to another place.
+    /// Moves on to the next sound directory, or to the end. A copy of a block inside a value is
+    /// never taken for one, because its checksum belongs to another place.
     pub fn skip_damage(&mut self) -> Result<()> {
         let magic = self.binding.envelope.magic(1);
         self.offset += 1;

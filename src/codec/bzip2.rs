@@ -31,8 +31,8 @@ impl Bzip2Codec {
     /// Reads the lines that belong to one byte range of a bzip2 file, as Hadoop splits it.
     ///
     /// The ranges of any partition of the file yield each line exactly once, in order. A range gets
-    /// the lines that follow a newline in a block that starts inside it; the range at 0 also gets the
-    /// first line and the first block.
+    /// the lines that follow a newline in a block that starts inside it; the range at 0 also gets
+    /// the first line and the first block.
     ///
     /// ```no_run
     /// use std::io::BufRead;

@@ -1,7 +1,7 @@
 //! Reads the lines of one byte range of a bzip2 file.
 //!
-//! Blocks start at any bit, with a 48-bit marker. Each is cut out, wrapped as a stream of its own and
-//! given to the ordinary decoder. Positions in this file count bits.
+//! Blocks start at any bit, with a 48-bit marker. Each is cut out, wrapped as a stream of its own
+//! and given to the ordinary decoder. Positions in this file count bits.
 
 use std::io::{self, BufRead, BufReader, Cursor, Read, Seek, SeekFrom};
 use std::ops::Range;

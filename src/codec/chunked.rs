@@ -138,8 +138,8 @@ pub fn decode_chunk(
 
 /// Writes blocks of one chunk. `chunk_len` must let the worst case fit Hadoop's default buffer.
 ///
-/// No zero block is ever written, even for an empty stream: Hadoop takes one for the end of the file
-/// and silently drops any stream joined after it.
+/// No zero block is ever written, even for an empty stream: Hadoop takes one for the end of the
+/// file and silently drops any stream joined after it.
 pub fn hadoop_writer<'a>(
     output: Output<'a>,
     compressor: Box<dyn Compressor>,

@@ -33,7 +33,8 @@ impl CompressionCodec for Lz4Codec {
     fn create_input_stream<'a>(&self, mut input: Input<'a>) -> io::Result<Input<'a>> {
         let mut start = Vec::new();
         input.by_ref().take(5).read_to_end(&mut start)?;
-        // The tool's magic is also a possible block length, but no chunk length starts with its flags.
+        // The tool's magic is also a possible block length, but no chunk length starts with its
+        // flags.
         let from_tool = matches!(start[..], [0x04, 0x22, 0x4d, 0x18, 0x40..=0x7f]);
         let input = Box::new(Cursor::new(start).chain(input));
         Ok(if from_tool {

@@ -146,8 +146,8 @@ pub trait Compressor: Send {
 
 /// Decompresses one block at a time. The store keeps one for each thread at work.
 pub trait Decompressor: Send {
-    /// Decompresses `input` into `output`, which is exactly as long as the block was. Only the first
-    /// `needed` bytes will be used, so a codec that can stop early may do so.
+    /// Decompresses `input` into `output`, which is exactly as long as the block was. Only the
+    /// first `needed` bytes will be used, so a codec that can stop early may do so.
     ///
     /// # Errors
     /// If `input` is malformed, or turns out longer or shorter than `output`.

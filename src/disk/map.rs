@@ -20,10 +20,10 @@ impl Map {
         if len == 0 || MAPS.load(Relaxed) >= MAX_MAPS {
             return None;
         }
-        // SAFETY: the map is read-only and ends within the file. It covers only a finished index run
-        // or the committed part of a segment, and no gzstore process changes or cuts those bytes:
-        // the writer appends past them, and replaces files by name. Another program could, which
-        // `Options::memory_maps` documents.
+        // SAFETY: the map is read-only and ends within the file. It covers only a finished index
+        // run or the committed part of a segment, and no gzstore process changes or cuts those
+        // bytes: the writer appends past them, and replaces files by name. Another program could,
+        // which `Options::memory_maps` documents.
         let map = unsafe { MmapOptions::new().len(len).map(file) }.ok()?;
         MAPS.fetch_add(1, Relaxed);
         // Without this hint, each cold get would read far beyond its block.

@@ -82,7 +82,8 @@ impl RunCursor {
                 let rank = node.rank(key);
                 let exact = rank < node.len() && node.key(rank) == key;
                 let included = matches!(self.start, Bound::Included(_));
-                // A branch lists the last key of each child, so the child at `rank` may hold the key.
+                // A branch lists the last key of each child, so the child at `rank` may hold the
+                // key.
                 match self.direction {
                     Direction::Forward => rank + usize::from(is_leaf && exact && !included),
                     Direction::Backward => {

@@ -21,7 +21,8 @@ use crate::threads::unpoisoned;
 /// Set in the position of an address that lies in a journal; the rest is the journal's number.
 const IN_JOURNAL: u64 = 1 << 63;
 
-/// One journal file. It only grows, and is deleted once its writes are in the segments and the index.
+/// One journal file. It only grows, and is deleted once its writes are in the segments and the
+/// index.
 pub struct Journal {
     pub first_seq: u64,
     file: Arc<File>,

@@ -45,7 +45,8 @@ impl JournalFiles {
         self.0.contains_key(&(seq + 1))
     }
 
-    /// Replays the writes after `seq`. Journals in `known` are only read on from where they were left.
+    /// Replays the writes after `seq`. Journals in `known` are only read on from where they were
+    /// left.
     pub fn replay(&self, store_id: u64, seq: u64, known: &[Arc<Journal>]) -> Result<Replayed> {
         let mut replayed = Replayed { last_seq: seq, ..Replayed::default() };
         let mut stop = None;

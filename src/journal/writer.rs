@@ -75,8 +75,8 @@ impl JournalWriter {
         Ok(())
     }
 
-    /// Records that the writes up to `seq` are on the disk, so that damage to them cannot pass for a
-    /// torn tail even if no other write follows.
+    /// Records that the writes up to `seq` are on the disk, so that damage to them cannot pass for
+    /// a torn tail even if no other write follows.
     pub fn note_sync(&mut self, seq: u64) -> Result<()> {
         let note = self.journal.binding.control_block(self.len, Kind::SyncNote, &seq.to_le_bytes());
         self.journal.file.write(self.len, &note)?;

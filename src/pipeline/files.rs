@@ -41,7 +41,8 @@ impl Files {
         Self { filter: Box::new(keep), ..self }
     }
 
-    /// Leaves out a folder, such as the one being written to. It must exist when the source is made.
+    /// Leaves out a folder, such as the one being written to. It must exist when the source is
+    /// made.
     pub fn exclude(mut self, folder: impl Into<PathBuf>) -> Self {
         self.excluded.push(folder.into());
         self

@@ -84,12 +84,18 @@ struct Minifier {
 impl Minifier {
     /// Moves the bytes that matter to the front, and returns their number.
     fn strip(&mut self, bytes: &mut [u8]) -> usize {
-        let mut kept = 0;
-        for at in 0..bytes.len() {
-            let byte = bytes[at];
+        let (mut kept, mut at) = (0, 0);
+        while at < bytes.len() {
+            // Most of a document is inside strings, which move in bulk up to a quote or backslash.
+            if self.in_string && !self.escaped {
+                let plain = memchr::memchr2(b'"', b'\\', &bytes[at..]).unwrap_or(bytes.len() - at);
+                bytes.copy_within(at..at + plain, kept);
+                (kept, at) = (kept + plain, at + plain);
+            }
+            let Some(&byte) = bytes.get(at) else { break };
             bytes[kept] = byte;
             // In valid JSON, only white space is this low outside a string.
-            kept += usize::from(self.in_string || byte > b' ');
+            (kept, at) = (kept + usize::from(byte > b' '), at + 1);
             self.in_string ^= byte == b'"' && !self.escaped;
             self.escaped = byte == b'\\' && !self.escaped;
         }

@@ -4,14 +4,14 @@
 //! source -> readers -> bounded queue -> transform -> bounded queue -> one sink
 //! ```
 //!
-//! Readers and the transform run on all cores, yet records reach the sink in the order of the source.
-//! The queues are bounded in bytes, and a value over 4 MiB passes through them as a stream.
+//! Readers and the transform run on all cores, yet records reach the sink in the order of the
+//! source. The queues are bounded in bytes, and a value over 4 MiB passes through them as a stream.
 //!
 //! ```
 //! use gzstore::GzStore;
 //! use gzstore::pipeline::{Files, Pipeline, RollingFiles, Source};
 //! # let folder = tempfile::tempdir()?;
-//! # let (documents, path, out) = (folder.path().join("in"), folder.path().join("store"), folder.path().join("out"));
+//! # let [documents, path, out] = ["in", "store", "out"].map(|name| folder.path().join(name));
 //! # std::fs::create_dir(&documents)?;
 //! # std::fs::write(documents.join("a.json"), "{\n  \"id\": 1\n}")?;
 //!

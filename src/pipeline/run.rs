@@ -61,8 +61,8 @@ impl<'a> Pipeline<'a> {
         Self { transform: Some(Box::new(transform)), ..self }
     }
 
-    /// Skips, before reading their files, the source's records whose keys `existing` has. This resumes
-    /// an interrupted run.
+    /// Skips, before reading their files, the source's records whose keys `existing` has. This
+    /// resumes an interrupted run.
     pub fn skip_existing(self, existing: Snapshot) -> Self {
         Self { existing: Some(existing), ..self }
     }
@@ -91,7 +91,8 @@ impl<'a> Pipeline<'a> {
         let Self { source, transform, existing, mut on_rejection, threads, progress } = self;
         let (listed, loaded, transformed) =
             (Arc::new(Queue::default()), Queue::default(), Queue::default());
-        // Not joined: after a failure it may be waiting on its input for ever, and it holds nothing else.
+        // Not joined: after a failure it may be waiting on its input for ever, and it holds nothing
+        // else.
         let feeder = listed.clone();
         spawn("gzstore-source", move || feed(source, &feeder))?;
         let read = |item, out: &mut Vec<Item>| out.push(read(item, existing.as_ref()));

@@ -59,7 +59,8 @@ impl Sink for &GzStore {
     }
 }
 
-/// JSON Lines files named `00001.jsonl`, `00002.jsonl` and so on, with a set number of records each.
+/// JSON Lines files named `00001.jsonl`, `00002.jsonl` and so on, with a set number of records
+/// each.
 ///
 /// As a [`Sink`] it writes each value as [`Record::minify_json`] leaves it, and rejects one that is
 /// not JSON. A file gets its name only when it is whole, and the folder holds a file named

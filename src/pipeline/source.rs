@@ -41,8 +41,8 @@ impl Source {
 
     /// Each line of JSON Lines files as written, under the string or number in its `key_field`.
     ///
-    /// Files are decompressed by their extension. A byte order mark, CRLF, blank lines and a missing
-    /// last newline change nothing. A line may have up to 64 MiB.
+    /// Files are decompressed by their extension. A byte order mark, CRLF, blank lines and a
+    /// missing last newline change nothing. A line may have up to 64 MiB.
     ///
     /// # Errors
     /// As for [`Self::files`].

@@ -75,7 +75,8 @@ impl Backup {
         self.disk.sync_folder(Folder::Index)?;
         write_manifest(&self.disk, &manifest)?;
 
-        // Recovery packs the journals, which leaves a closed store whose segments are the whole truth.
+        // Recovery packs the journals, which leaves a closed store whose segments are the whole
+        // truth.
         let config =
             Config { codecs: version.shelf.codecs.clone(), threads: Some(0), ..Config::default() };
         recover::recover(&Shelf::new(self.disk.clone(), config.codecs.clone()), &config)?;

@@ -24,10 +24,12 @@ pub struct Config {
     pub tuning: Tuning,
 }
 
-/// Sizes that users need not set. The crash tests shrink them, so that small workloads go everywhere.
+/// Sizes that users need not set. The crash tests shrink them, so that small workloads go
+/// everywhere.
 #[derive(Clone, Copy, Debug)]
 pub struct Tuning {
-    /// A journal is handed to the packers at this length, this much heap for its table, or this age.
+    /// A journal is handed to the packers at this length, this much heap for its table, or this
+    /// age.
     pub journal_bytes: u64,
     pub table_bytes: usize,
     pub journal_age: Duration,

@@ -24,7 +24,7 @@ use crate::threads::{Pool, cores};
 /// # let path = folder.path();
 /// use gzstore::{GzipCodec, Options};
 ///
-/// let store = Options::new().codec(GzipCodec::new(9)?).segment_size(1 << 20).threads(0).open(path)?;
+/// let store = Options::new().codec(GzipCodec::new(9)?).segment_size(1 << 20).open(path)?;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone)]
@@ -74,8 +74,8 @@ impl Options {
         self
     }
 
-    /// How many bytes of small values are compressed together, up to 1 MiB. Default: 8 KiB, or 1.5 KiB
-    /// with a dictionary.
+    /// How many bytes of small values are compressed together, up to 1 MiB. Default: 8 KiB, or 1.5
+    /// KiB with a dictionary.
     ///
     /// More makes the store smaller and a get slower. 0 gives each value a block of its own.
     pub fn block_size(mut self, bytes: usize) -> Self {
@@ -114,8 +114,8 @@ impl Options {
 
     /// Whether to read through memory maps. Default: yes.
     ///
-    /// Under a map, a read error of the disk, or another program that truncates a file of the store,
-    /// kills the process with a signal. Without maps both are errors, and gets are slower.
+    /// Under a map, a read error of the disk, or another program that truncates a file of the
+    /// store, kills the process with a signal. Without maps both are errors, and gets are slower.
     pub fn memory_maps(mut self, on: bool) -> Self {
         self.memory_maps = on;
         self
@@ -131,7 +131,8 @@ impl Options {
     /// [`GzStore::open`] with these options.
     ///
     /// # Errors
-    /// As there, and [`Error::InvalidArgument`](crate::Error::InvalidArgument) for an option out of range.
+    /// As there, and [`Error::InvalidArgument`](crate::Error::InvalidArgument) for an option out of
+    /// range.
     pub fn open(&self, path: impl AsRef<Path>) -> Result<GzStore> {
         GzStore::start_writer(&self.shelf(path.as_ref())?, &self.config)
     }
@@ -181,7 +182,8 @@ impl fmt::Debug for Options {
 impl GzStore {
     /// Opens the store in the folder `path` for reading and writing, and creates it if need be.
     ///
-    /// It recovers from a kill or a power cut at any moment, and rebuilds a missing index or manifest.
+    /// It recovers from a kill or a power cut at any moment, and rebuilds a missing index or
+    /// manifest.
     ///
     /// # Errors
     /// [`Locked`](crate::Error::Locked) if another writer has it open,
@@ -199,7 +201,8 @@ impl GzStore {
     /// [`Self::refresh`]. It changes no file and starts no thread.
     ///
     /// # Errors
-    /// As for [`Self::open`], but never `Locked`, and `NotAStore` for a missing or empty folder too.
+    /// As for [`Self::open`], but never `Locked`, and `NotAStore` for a missing or empty folder
+    /// too.
     pub fn open_read_only(path: impl AsRef<Path>) -> Result<Self> {
         Options::new().open_read_only(path)
     }
@@ -215,8 +218,8 @@ impl GzStore {
 
     /// Rebuilds a working store from what is intact, if need be from nothing but `segments/`.
     ///
-    /// Damaged files are kept in the store's `damaged` folder. This is the only call that can take a
-    /// key back to an older value, and the report says where it did.
+    /// Damaged files are kept in the store's `damaged` folder. This is the only call that can take
+    /// a key back to an older value, and the report says where it did.
     ///
     /// # Errors
     /// As for [`Self::open`], except that damage is in the report instead.

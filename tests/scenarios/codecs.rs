@@ -1,5 +1,6 @@
 use gzstore::{CodecFactory, CompressionCodec, DeflateCodec, Error, GzStore, GzipCodec, Options};
 use proptest::prelude::*;
+use proptest::sample::Index;
 
 use crate::support::*;
 
@@ -10,44 +11,65 @@ fn plain() -> impl Strategy<Value = Vec<u8>> {
     })
 }
 
+fn joined_streams_round_trip(codec: &dyn CompressionCodec, pieces: [&[u8]; 3], write_len: usize) {
+    let file = pieces.map(|plain| compress(codec, plain, write_len)).concat();
+    assert!(decompress(codec, &file).unwrap() == pieces.concat(), "{}", codec.name());
+}
+
+fn blocks_round_trip(codec: &dyn CompressionCodec, blocks: &[Vec<u8>], needed: Index) {
+    let mut compressor = codec.create_compressor(None).unwrap();
+    let mut decompressor = codec.create_decompressor(None).unwrap();
+    for block in blocks.iter().filter(|block| !block.is_empty()) {
+        let (mut packed, mut output) = (b"kept".to_vec(), vec![0; block.len()]);
+        compressor.compress(block, &mut packed).unwrap();
+        let (packed, needed) =
+            (packed.strip_prefix(b"kept").unwrap(), needed.index(block.len() + 1));
+        decompressor.decompress(packed, &mut output, needed).unwrap();
+        assert!(output[..needed] == block[..needed], "{}", codec.name());
+        for wrong_len in [block.len() - 1, block.len() + 1] {
+            let mut fresh = codec.create_decompressor(None).unwrap();
+            assert!(
+                fresh.decompress(packed, &mut vec![0; wrong_len], wrong_len).is_err(),
+                "{}",
+                codec.name()
+            );
+        }
+    }
+}
+
+fn agrees_with_miniz(plain: &[u8], level: u8) {
+    use miniz_oxide::{deflate, inflate};
+    let codec = DeflateCodec::new(level.into()).unwrap();
+    assert!(inflate::decompress_to_vec_zlib(&compress(&codec, plain, 5000)).unwrap() == plain);
+    assert!(decompress(&codec, &deflate::compress_to_vec_zlib(plain, level)).unwrap() == plain);
+    let (mut ours, mut output) = (Vec::new(), vec![0; plain.len()]);
+    codec.create_compressor(None).unwrap().compress(plain, &mut ours).unwrap();
+    assert!(inflate::decompress_to_vec(&ours).unwrap() == plain);
+    let theirs = deflate::compress_to_vec(plain, level);
+    codec.create_decompressor(None).unwrap().decompress(&theirs, &mut output, plain.len()).unwrap();
+    assert!(output == plain);
+}
+
 proptest! {
     #![proptest_config(seeded(16))]
 
     #[test]
-    fn joined_streams_round_trip(first in plain(), second in plain(), write_len in 1..400_000usize) {
+    fn every_codec_reads_joined_streams(a in plain(), b in plain(), write_len in 1..400_000usize) {
         for codec in CodecFactory::new().codecs() {
-            let file = [&first[..], &[], &second].map(|plain| compress(codec, plain, write_len)).concat();
-            prop_assert!(decompress(codec, &file).unwrap() == [&first[..], &second].concat(), "{}", codec.name());
+            joined_streams_round_trip(codec, [&a, &[], &b], write_len);
         }
     }
 
     #[test]
-    fn blocks_round_trip_with_reused_state(blocks in [plain(), plain()], needed in any::<prop::sample::Index>()) {
+    fn every_codec_reuses_its_state(blocks in [plain(), plain()], needed in any::<Index>()) {
         for codec in CodecFactory::new().codecs() {
-            let (mut compressor, mut decompressor) = (codec.create_compressor(None).unwrap(), codec.create_decompressor(None).unwrap());
-            for block in blocks.iter().filter(|block| !block.is_empty()) {
-                let (mut packed, mut output, needed) = (b"kept".to_vec(), vec![0; block.len()], needed.index(block.len() + 1));
-                compressor.compress(block, &mut packed).unwrap();
-                decompressor.decompress(packed.strip_prefix(b"kept").unwrap(), &mut output, needed).unwrap();
-                prop_assert!(output[..needed] == block[..needed], "{}", codec.name());
-                for wrong_len in [block.len() - 1, block.len() + 1] {
-                    let outcome = codec.create_decompressor(None).unwrap().decompress(&packed[4..], &mut vec![0; wrong_len], wrong_len);
-                    prop_assert!(outcome.is_err(), "{}", codec.name());
-                }
-            }
+            blocks_round_trip(codec, &blocks, needed);
         }
     }
 
     #[test]
-    fn our_deflate_agrees_with_miniz_both_ways(plain in plain(), level in 0..=9) {
-        let (codec, mut block, mut output) = (DeflateCodec::new(level).unwrap(), Vec::new(), vec![0; plain.len()]);
-        prop_assert!(miniz_oxide::inflate::decompress_to_vec_zlib(&compress(&codec, &plain, 5000)).unwrap() == plain);
-        prop_assert!(decompress(&codec, &miniz_oxide::deflate::compress_to_vec_zlib(&plain, level as u8)).unwrap() == plain);
-        codec.create_compressor(None).unwrap().compress(&plain, &mut block).unwrap();
-        prop_assert!(miniz_oxide::inflate::decompress_to_vec(&block).unwrap() == plain);
-        let theirs = miniz_oxide::deflate::compress_to_vec(&plain, level as u8);
-        codec.create_decompressor(None).unwrap().decompress(&theirs, &mut output, plain.len()).unwrap();
-        prop_assert!(output == plain);
+    fn our_deflate_agrees_with_an_independent_one_both_ways(plain in plain(), level in 0..=9u8) {
+        agrees_with_miniz(&plain, level);
     }
 }
 

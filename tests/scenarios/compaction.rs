@@ -77,7 +77,9 @@ fn no_byte_of_a_dead_record_is_left_once_no_reader_holds_it() {
     drop(reader);
     assert!(!any_file_has(&root, b"deleted") && !any_file_has(&root, b"overwritten"));
     #[cfg(target_os = "linux")]
-    assert!(!std::fs::read_to_string("/proc/self/maps").unwrap().lines().any(|line| line.contains(root.path().to_str().unwrap()) && line.ends_with("(deleted)")));
+    for line in std::fs::read_to_string("/proc/self/maps").unwrap().lines() {
+        assert!(!line.contains(root.path().to_str().unwrap()) || !line.ends_with("(deleted)"));
+    }
 }
 
 #[test]

@@ -3,7 +3,8 @@ use gzstore::{GzStore, Options};
 
 use crate::support::*;
 
-/// A document that shares most of its bytes with the others of its `site`, but does not compress alone.
+/// A document that shares most of its bytes with the others of its `site`, but does not compress
+/// alone.
 fn document(site: u64, number: u64) -> Vec<u8> {
     [noise(site, 1500), number.to_string().into_bytes(), noise(site + number % 5 + 1, 1500)]
         .concat()

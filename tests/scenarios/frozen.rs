@@ -89,7 +89,8 @@ fn stores_of_format_1_open_whole() {
     }
 }
 
-/// How the stores were made. It adds those that are missing, as for a new codec, and touches no other.
+/// How the stores were made. It adds those that are missing, as for a new codec, and touches no
+/// other.
 #[test]
 #[ignore = "writes into the source tree"]
 fn write_missing_stores() {

@@ -190,7 +190,10 @@ fn json_lines_read_the_same_however_they_were_saved() {
 
 #[test]
 fn a_bad_line_is_named_with_its_cause_and_the_rest_go_on() {
-    let (records, rejections) = read_lines(&b"{\"id\":\n{\"ID\":1}\n\n{\"id\":null}\n{\"id\":1,\"id\":2}\n[1]\n{\"id\":\"\xe9\"}\n{\"id\":1} x\n{\"id\":9}\n"[..]);
+    let (records, rejections) = read_lines(
+        &b"{\"id\":\n{\"ID\":1}\n\n{\"id\":null}\n{\"id\":1,\"id\":2}\n[1]\n\
+           {\"id\":\"\xe9\"}\n{\"id\":1} x\n{\"id\":9}\n"[..],
+    );
     let expected = [
         "in:1: not JSON: EOF while parsing a value at column 6",
         "in:2: no field \"id\", but there is \"ID\"",

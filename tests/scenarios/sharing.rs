@@ -138,7 +138,8 @@ fn a_backup_links_sealed_files_and_then_lives_its_own_life() {
         handle.flush().unwrap();
     }
     drop((store, backup));
-    // The two share an identity and their segments' numbers, yet neither takes the other's manifest on trust.
+    // The two share an identity and their segments' numbers, yet neither takes the other's manifest
+    // on trust.
     std::fs::copy(copy.path().join("MANIFEST"), root.path().join("MANIFEST")).unwrap();
     assert_eq!([&root, &copy].map(|path| round_of(&GzStore::open(path).unwrap(), 9)), [2, 3]);
 }

@@ -54,11 +54,11 @@ fn draw_panel(panel: &Panel) -> Result<String, std::fmt::Error> {
     let mut taken: Vec<[f64; 4]> = panel.points.iter().map(|point| [x_of(point.1) - 4.0, y_of(point.2) - 4.0, 8.0, 8.0]).collect();
     for &(name, ratio, speed) in &panel.points {
         let (x, y, width) = (x_of(ratio), y_of(speed), 6.2 * name.len() as f64);
-        let shifts = [0.0, -9.0, 9.0, -18.0, 18.0, -28.0, 28.0, -40.0, 40.0, -52.0, 52.0];
+        let shifts = [0.0, -9.0, 9.0, -18.0, 18.0, -28.0, 28.0, -40.0, 40.0, -52.0, 52.0, -64.0, 64.0, -76.0, 76.0];
         let mut spots = shifts.into_iter().flat_map(|shift| [x + 8.0, x - 8.0 - width].map(|start| [start, y + shift - 6.0, width, 12.0]));
         let overlap = |a: &[f64; 4], b: &[f64; 4]| a[0] < b[0] + b[2] && b[0] < a[0] + a[2] && a[1] < b[1] + b[3] && b[1] < a[1] + a[3];
         let free = |spot: &[f64; 4]| spot[0] > left && spot[0] + width < PANEL.0 && spot[1] + 12.0 < bottom && !taken.iter().any(|other| overlap(spot, other));
-        let spot = spots.find(free).unwrap_or([x + 8.0, y - 6.0, width, 12.0]);
+        let spot = spots.find(free).unwrap_or([(x + 8.0).min(right - width), y + 8.0, width, 12.0]);
         taken.push(spot);
         let colour = if name.starts_with("gzstore") { "#c2410c" } else { "#475569" };
         let (edge, anchor) = if spot[0] > x { (spot[0], "start") } else { (spot[0] + width, "end") };

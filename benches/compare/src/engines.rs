@@ -150,7 +150,8 @@ impl Engine for Fjall {
 }
 
 thread_local! {
-    /// The B-trees do not compress, so their values go through zlib-rs at gzstore's level, with reused state.
+    /// The B-trees do not compress, so their values go through zlib-rs at gzstore's level, with
+    /// reused state.
     static FLATE: RefCell<(Compress, Decompress)> = RefCell::new((Compress::new(Compression::new(4), false), Decompress::new(false)));
 }
 

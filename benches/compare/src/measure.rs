@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use crate::corpus::Corpus;
 use crate::engines::{Engine, Open};
-use crate::figures::{folder_bytes, seconds};
+use crate::figures::seconds;
 
 pub const LOAD: &str = "load MB/s";
 pub const RATIO: &str = "ratio";
@@ -28,7 +29,8 @@ pub type Figures = BTreeMap<&'static str, f64>;
 /// Reads the value of the record with the given number.
 pub type Get<'a> = dyn FnMut(usize, &mut Vec<u8>) + 'a;
 
-/// The time of each of some random gets, in microseconds. Every value is checked, outside the timing.
+/// The time of each of some random gets, in microseconds. Every value is checked, outside the
+/// timing.
 pub fn random_gets(corpus: &Corpus, seed: u64, count: usize, get: &mut Get<'_>) -> Vec<f64> {
     let (mut random, mut value) = (fastrand::Rng::with_seed(seed), Vec::new());
     let deadline = Instant::now() + Duration::from_millis(700);
@@ -71,6 +73,12 @@ fn files(folder: &Path) -> impl Iterator<Item = fs::File> {
     entries.filter(|entry| entry.file_type().is_file()).filter_map(|entry| fs::File::open(entry.path()).ok())
 }
 
+/// The length of the files without their holes, as redb grows its file ahead of need.
+fn allocated_bytes(folder: &Path) -> u64 {
+    let sizes = files(folder).map(|file| file.metadata().unwrap());
+    sizes.map(|file| file.len().min(512 * file.blocks())).sum()
+}
+
 /// Brings every file into the page cache.
 pub fn warm(folder: &Path) {
     for file in files(folder) {
@@ -106,7 +114,7 @@ pub fn round(open: Open, corpus: &Corpus, folder: &Path) -> Figures {
     let engine = open(folder);
     engine.settle();
     engine.close();
-    figures.extend([(LOAD, bytes / 1e6 / load), (RATIO, bytes / folder_bytes(folder) as f64)]);
+    figures.extend([(LOAD, bytes / 1e6 / load), (RATIO, bytes / allocated_bytes(folder) as f64)]);
 
     evict(folder);
     let engine = open(folder);

@@ -152,7 +152,8 @@ pub struct Ingest {
     /// Check each value as JSON and store it on one line
     #[arg(long)]
     pub minify: bool,
-    /// Leave out the keys that the store had before this run, even where a later line would replace them
+    /// Leave out the keys that the store had before this run, even where a later line would replace
+    /// them
     #[arg(long)]
     pub skip_existing: bool,
     #[command(flatten)]

@@ -115,7 +115,8 @@ pub fn export(export: Export, console: Console) -> Outcome {
         Format::Dump => run(pipeline, Dump(rolling()?)),
         Format::Files => run(pipeline, Tree::create(&export.out)?),
     }?;
-    // A scan cannot name the records in a range that it could not read, but the index can count them.
+    // A scan cannot name the records in a range that it could not read, but the index can count
+    // them.
     if summary.rejected > 0 && export.prefix.is_none() {
         let left_out = (store.iter().count() as u64).saturating_sub(summary.stored);
         if left_out > summary.rejected {

@@ -47,7 +47,8 @@ pub fn printable(bytes: &[u8]) -> String {
     text
 }
 
-/// One member of a JSON object: `"name":"text"`, or `"name_base64":"…"` for bytes that are not UTF-8.
+/// One member of a JSON object: `"name":"text"`, or `"name_base64":"…"` for bytes that are not
+/// UTF-8.
 pub fn member(name: &str, bytes: &[u8]) -> String {
     match str::from_utf8(bytes) {
         Ok(text) => format!("\"{name}\":{}", Value::from(text)),

@@ -1,7 +1,8 @@
 //! The dump: lossless JSON Lines.
 //!
-//! A record is `{"key":…,"time_ms":…,"metadata":…,"length":…,"value":…}`, with `_base64` after the name
-//! of a field whose bytes are not UTF-8. A value over 1 MiB goes on in lines of `{"offset":…,"value":…}`.
+//! A record is `{"key":…,"time_ms":…,"metadata":…,"length":…,"value":…}`, with `_base64` after the
+//! name of a field whose bytes are not UTF-8. A value over 1 MiB goes on in lines of
+//! `{"offset":…,"value":…}`.
 
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::path::{Path, PathBuf};
@@ -161,7 +162,8 @@ impl Read for Pieces<'_> {
     }
 }
 
-/// Stores the record that starts with `object`, and returns whether it replaced one, and its length.
+/// Stores the record that starts with `object`, and returns whether it replaced one, and its
+/// length.
 fn import_record(
     store: &GzStore,
     mut object: Object,

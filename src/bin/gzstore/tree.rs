@@ -23,7 +23,8 @@ impl Tree {
         Ok(Self(root.into()))
     }
 
-    /// URLs such as `a` and `a/b` need one name for a file and a folder. The later one gets a suffix.
+    /// URLs such as `a` and `a/b` need one name for a file and a folder. The later one gets a
+    /// suffix.
     fn path_for(&self, key: &[u8]) -> PathBuf {
         let (mut path, mut parts) = (self.0.clone(), key.split(|&byte| byte == b'/').peekable());
         while let Some(part) = parts.next() {

@@ -46,7 +46,8 @@ impl Inode {
         self.dirty.clear();
     }
 
-    /// Each unsynced sector is kept, lost, zero-filled or garbage, and the length is old, new or between.
+    /// Each unsynced sector is kept, lost, zero-filled or garbage, and the length is old, new or
+    /// between.
     fn after_power_cut(&self, below: &mut impl FnMut(usize) -> usize) -> Vec<u8> {
         let (mut bytes, old_len, new_len) =
             (self.durable.clone(), self.durable.len(), self.cached.len());

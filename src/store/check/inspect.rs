@@ -199,7 +199,8 @@ fn check_block(
     Ok(continues)
 }
 
-/// Replaces the keys of the damage in segments, given by identity, with those that the index has there.
+/// Replaces the keys of the damage in segments, given by identity, with those that the index has
+/// there.
 pub fn name_live_keys(view: &View, inspections: &mut HashMap<u64, Inspection>) -> Result<()> {
     if inspections.values().all(|inspection| inspection.damage.is_empty()) {
         return Ok(());

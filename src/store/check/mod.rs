@@ -3,7 +3,6 @@
 mod identify;
 mod inspect;
 mod repair;
-mod salvage;
 mod verify;
 
 use std::ops::Range;

@@ -72,7 +72,8 @@ pub fn verify(shelf: &Arc<Shelf>, pool: &Pool, progress: &Progress) -> Result<Ve
     Ok(report)
 }
 
-/// The segments of a store that cannot be surveyed, at the greatest length that is claimed for each.
+/// The segments of a store that cannot be surveyed, at the greatest length that is claimed for
+/// each.
 fn loose_segments(shelf: &Arc<Shelf>) -> Result<Vec<Arc<Segment>>> {
     let (manifest, mut segments) = (shelf.manifest()?, Vec::new());
     for name in segment_names(&shelf.disk, Folder::Segments)? {

@@ -19,19 +19,20 @@ use crate::threads::lock;
 
 /// A key-value store in a folder. `Send + Sync`: share it between threads through an `Arc`.
 ///
-/// Keys are any 0 to 16,384 bytes and values any bytes up to 1 TiB. When a write returns, every thread
-/// sees it and it survives a kill of the process. It survives a power cut within about a second, or
-/// once [`sync`](Self::sync) or [`close`](Self::close) returns. A read never waits for compression or
-/// for a sync.
+/// Keys are any 0 to 16,384 bytes and values any bytes up to 1 TiB. When a write returns, every
+/// thread sees it and it survives a kill of the process. It survives a power cut within about a
+/// second, or once [`sync`](Self::sync) or [`close`](Self::close) returns. A read never waits for
+/// compression or for a sync.
 ///
 /// # Errors of writes
-/// [`Error::TooLarge`] past a limit, with nothing stored. [`Error::ReadOnly`] on a read-only handle.
-/// [`Error::Io`] if the disk fails or is full, after which the write may or may not have been stored,
-/// and writes may fail with [`Error::Poisoned`] until the store is reopened. Reads go on.
+/// [`Error::TooLarge`] past a limit, with nothing stored. [`Error::ReadOnly`] on a read-only
+/// handle. [`Error::Io`] if the disk fails or is full, after which the write may or may not have
+/// been stored, and writes may fail with [`Error::Poisoned`] until the store is reopened. Reads go
+/// on.
 ///
 /// # Errors of reads
-/// [`Error::Io`], or [`Error::Corrupt`] if the value is damaged. Damage never yields a wrong value, an
-/// older value or a false `None`.
+/// [`Error::Io`], or [`Error::Corrupt`] if the value is damaged. Damage never yields a wrong value,
+/// an older value or a false `None`.
 pub struct GzStore {
     catalog: Arc<Catalog>,
     /// `None` for a read-only handle.

@@ -11,7 +11,8 @@ impl GzStore {
     /// The exact bytes that were put under `key`, or `None`.
     ///
     /// # Errors
-    /// [`Error::OutOfMemory`] if the value cannot be allocated, and those of [every read](Self#errors-of-reads).
+    /// [`Error::OutOfMemory`] if the value cannot be allocated, and those of
+    /// [every read](Self#errors-of-reads).
     pub fn get(&self, key: impl AsRef<[u8]>) -> Result<Option<Vec<u8>>> {
         self.read(|snapshot| snapshot.get(key.as_ref()))
     }
@@ -60,7 +61,8 @@ impl GzStore {
         self.read(|snapshot| snapshot.reader(key.as_ref()))
     }
 
-    /// The value as one standard gzip member, as [`Snapshot::get_gzip`](crate::Snapshot::get_gzip) describes.
+    /// The value as one standard gzip member, as [`Snapshot::get_gzip`](crate::Snapshot::get_gzip)
+    /// describes.
     ///
     /// # Errors
     /// As for [`Self::get`].
@@ -71,8 +73,8 @@ impl GzStore {
     /// Where the value lies in the segments. A writer flushes first if the value is not there yet.
     ///
     /// # Errors
-    /// [`Error::NotFlushed`] on a read-only handle if the value is only in a journal so far, and those
-    /// of [every read](Self#errors-of-reads).
+    /// [`Error::NotFlushed`] on a read-only handle if the value is only in a journal so far, and
+    /// those of [every read](Self#errors-of-reads).
     pub fn locate(&self, key: impl AsRef<[u8]>) -> Result<Option<Location>> {
         match (self.read(|snapshot| snapshot.locate(key.as_ref())), &self.engine) {
             (Err(Error::NotFlushed { .. }), Some(engine)) => {

@@ -18,9 +18,9 @@ impl GzStore {
     /// Rewrites the segments that hold dead records, or that do not have the store's present codec,
     /// level and dictionary. Clean segments are left alone.
     ///
-    /// It is crash-safe, and needs spare disk for one segment and the index. Afterwards no file has a
-    /// byte of a record that was deleted or overwritten before the call, once no snapshot holds it. A
-    /// dictionary is the exception: see [`Self::recompress`].
+    /// It is crash-safe, and needs spare disk for one segment and the index. Afterwards no file has
+    /// a byte of a record that was deleted or overwritten before the call, once no snapshot holds
+    /// it. A dictionary is the exception: see [`Self::recompress`].
     ///
     /// # Errors
     /// [`Error::Corrupt`](crate::Error::Corrupt) if a segment is damaged. That one is kept and the
@@ -56,8 +56,8 @@ impl GzStore {
 
     /// Deletes the records for which `keep` returns false, and returns how many. Inflates nothing.
     ///
-    /// A record whose [`Stat`] changes while this runs is left alone. The deletes are not one batch,
-    /// and are flushed at the end.
+    /// A record whose [`Stat`] changes while this runs is left alone. The deletes are not one
+    /// batch, and are flushed at the end.
     ///
     /// ```
     /// # let folder = tempfile::tempdir()?;

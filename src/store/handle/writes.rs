@@ -73,7 +73,8 @@ impl GzStore {
         self.engine()?.write(|writer| writer.write_from(attributes.record(key.as_ref()), source))
     }
 
-    /// Removes `key`, whether or not it has a value. Its bytes stay in the files until they are compacted.
+    /// Removes `key`, whether or not it has a value. Its bytes stay in the files until they are
+    /// compacted.
     ///
     /// # Errors
     /// Those of [every write](Self#errors-of-writes).
@@ -95,7 +96,8 @@ impl GzStore {
     /// Moves every write so far into the segments, where other tools can read it. This syncs too.
     ///
     /// # Errors
-    /// Those of [every write](Self#errors-of-writes), and once any error that background work has met.
+    /// Those of [every write](Self#errors-of-writes), and once any error that background work has
+    /// met.
     pub fn flush(&self) -> Result<()> {
         let engine = self.engine()?;
         engine.write(|writer| writer.flush())?;

@@ -37,7 +37,8 @@ impl Stat {
 
 /// A record that an [`Iter`](crate::Iter) or a [`Scan`](crate::Scan) found.
 ///
-/// It stays readable through later writes and compaction, and keeps its segment on the disk meanwhile.
+/// It stays readable through later writes and compaction, and keeps its segment on the disk
+/// meanwhile.
 #[derive(Clone)]
 pub struct Entry {
     pub(super) key: Vec<u8>,

@@ -50,7 +50,8 @@ impl Scan {
     /// # let folder = tempfile::tempdir()?;
     /// # let store = gzstore::GzStore::open(folder.path())?;
     /// # store.put("key", "value")?;
-    /// let workers: Vec<_> = store.scan().split().into_iter().map(|part| std::thread::spawn(|| part.count())).collect();
+    /// let parts = store.scan().split().into_iter();
+    /// let workers: Vec<_> = parts.map(|part| std::thread::spawn(|| part.count())).collect();
     /// assert_eq!(workers.into_iter().map(|worker| worker.join().unwrap()).sum::<usize>(), 1);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```

@@ -57,7 +57,8 @@ impl Snapshot {
     /// The exact bytes that were put under `key`, or `None`.
     ///
     /// # Errors
-    /// [`Error::OutOfMemory`] if the value cannot be allocated, and those of [every read](Self#errors).
+    /// [`Error::OutOfMemory`] if the value cannot be allocated, and those of
+    /// [every read](Self#errors).
     pub fn get(&self, key: impl AsRef<[u8]>) -> Result<Option<Vec<u8>>> {
         let mut value = Vec::new();
         Ok(self.get_into(key, &mut value)?.then_some(value))
@@ -173,7 +174,8 @@ impl Snapshot {
     /// Where the value lies in the segments.
     ///
     /// # Errors
-    /// [`Error::NotFlushed`] if it is only in a journal so far, and those of [every read](Self#errors).
+    /// [`Error::NotFlushed`] if it is only in a journal so far, and those of
+    /// [every read](Self#errors).
     pub fn locate(&self, key: impl AsRef<[u8]>) -> Result<Option<Location>> {
         self.at(key.as_ref(), |file, address| {
             if Journal::holds(address.position) {

@@ -28,7 +28,8 @@ pub struct Stats {
     pub segments: usize,
     /// The names of the codecs that the segments use, sorted.
     pub codecs: Vec<String>,
-    /// The segments hold every live value and nothing else, so other tools can read them as they lie.
+    /// The segments hold every live value and nothing else, so other tools can read them as they
+    /// lie.
     pub live_only: bool,
 }
 

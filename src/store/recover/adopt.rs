@@ -61,8 +61,8 @@ impl<'a> Adoption<'a> {
         let Some(last) = version.segments.last_mut() else { return Ok(()) };
         let (file, listed) = (last.file()?, &last.meta);
         let mut meta = self.find_end(&file, listed.clone(), store_id)?;
-        // After a failed sync the tail can be readable and yet not on the disk. So where the journals
-        // still have it all, it is cut off and written again.
+        // After a failed sync the tail can be readable and yet not on the disk. So where the
+        // journals still have it all, it is cut off and written again.
         let journaled = meta.seq > listed.seq
             && !meta.sealed
             && self.journals.replay(store_id, listed.seq, &[])?.last_seq >= meta.seq;
@@ -108,7 +108,8 @@ impl<'a> Adoption<'a> {
         Ok(())
     }
 
-    /// Moves `meta` on to the last sound mark, provided that what follows it can only be a torn write.
+    /// Moves `meta` on to the last sound mark, provided that what follows it can only be a torn
+    /// write.
     fn find_end(
         &self,
         file: &Arc<File>,
@@ -129,7 +130,8 @@ impl<'a> Adoption<'a> {
                 Err(error) if error.is_corrupt() => break error,
                 Err(error) => return Err(error),
             };
-            // Only blocks whose journal still exists can be torn. Other bodies are checked when read.
+            // Only blocks whose journal still exists can be torn. Other bodies are checked when
+            // read.
             let body = if self.journals.follow(meta.seq) { block.body().map(drop) } else { Ok(()) };
             match body.and_then(|()| Mark::decode(&block)) {
                 Ok(None) => {}
@@ -146,8 +148,9 @@ impl<'a> Adoption<'a> {
                 Err(reason) => break Error::corrupt(&file.path, block.offset, reason),
             }
         };
-        // A journal's name is durable before its blocks are appended, and outlasts their sync. So with
-        // no such journal, the rest may go only if the manifest vouches for the end and no block is there.
+        // A journal's name is durable before its blocks are appended, and outlasts their sync. So
+        // with no such journal, the rest may go only if the manifest vouches for the end and no
+        // block is there.
         let torn = meta.len > 0 && self.journals.follow(meta.seq);
         if torn
             || listed

@@ -90,7 +90,8 @@ fn settle_segments(version: &Version, resumable: bool, unchanged: bool) -> Resul
         && (!unchanged || last.file()?.len()? != last.meta.len)
     {
         let file = disk.open(Folder::Segments, &last.meta.name.to_string(), Access::Write)?;
-        // The same bytes again. This mends a mark that was cut short, and one whose sync had failed.
+        // The same bytes again. This mends a mark that was cut short, and one whose sync had
+        // failed.
         let (offset, mark) = last.meta.last_mark(version.state.store_id);
         file.write(offset, &mark)?;
         file.truncate(last.meta.len)?;

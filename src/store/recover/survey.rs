@@ -31,8 +31,8 @@ pub struct Survey {
     pub findings: Vec<Error>,
 }
 
-/// Surveys a store. A reader, which is whoever indexes in memory, may have a writer at work beside it.
-/// Files that `previous` has open are used again.
+/// Surveys a store. A reader, which is whoever indexes in memory, may have a writer at work beside
+/// it. Files that `previous` has open are used again.
 pub fn survey(shelf: &Arc<Shelf>, home: &Home, previous: Option<&Version>) -> Result<Survey> {
     let mut attempts_left = 1000;
     loop {
@@ -138,7 +138,8 @@ impl Surveyor<'_> {
             .as_ref()
             .filter(|_| self.home.in_memory && self.journals.follow(manifest.last_seq()))
         {
-            // Whatever lies beyond the manifest is a writer's work in progress, and in that journal.
+            // Whatever lies beyond the manifest is a writer's work in progress, and in that
+            // journal.
             version.runs.clone_from(runs);
             return Ok((version, true));
         }
@@ -208,7 +209,8 @@ impl Surveyor<'_> {
         let (offset, mark) = last.meta.last_mark(version.state.store_id);
         let (found, len) = (file.read(offset, mark.len())?, file.len()?);
         if len < offset || !mark.starts_with(&found) {
-            // More data after a mark that is not ours: the manifest may be a backup's, or the file another store's.
+            // More data after a mark that is not ours: the manifest may be a backup's, or the file
+            // another store's.
             let same_file = segment::read_header(&file, &last.meta.name)
                 .intact()?
                 .is_some_and(|header| header.segment_id == last.meta.id);

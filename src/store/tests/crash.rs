@@ -90,7 +90,8 @@ impl Harness {
         Ok(())
     }
 
-    /// Recovers `image`, which must hold one of `allowed`, writes on, and cuts the power somewhere in that.
+    /// Recovers `image`, which must hold one of `allowed`, writes on, and cuts the power somewhere
+    /// in that.
     fn check(
         &self,
         image: Image,

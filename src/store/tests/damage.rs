@@ -126,7 +126,8 @@ impl Sample {
         ensure(!derived || repaired == self.model && report == RepairReport::default(), || {
             format!("repair lost data: {report:?}")
         })?;
-        // The keys of a journal's unreadable directory are gone with it. The index knows all the others.
+        // The keys of a journal's unreadable directory are gone with it. The index knows all the
+        // others.
         let unnamed = path.to_string_lossy().contains("/journal/") && !report.damage.is_empty();
         for key in self.keys.iter().filter(|_| !unnamed) {
             let (was, is) = (self.model.get(key), repaired.get(key));
@@ -217,7 +218,8 @@ fn a_file_restored_from_an_older_copy_brings_back_no_older_value() {
             .flat_map(Image::files)
             .filter(|file| !file.1.is_empty() && !current.contains(file))
         {
-            // One that the store no longer has is merely left over, and so is a manifest that is one write behind.
+            // One that the store no longer has is merely left over, and so is a manifest that is
+            // one write behind.
             let checked = sample.check(
                 &sample.image.with_file(&path, Some(&bytes)),
                 &path,

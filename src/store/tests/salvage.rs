@@ -7,7 +7,8 @@ use super::damage::{Sample, repair};
 use super::{Outcome, STORE, ensure, for_seeds, options};
 use crate::Progress;
 
-/// Wherever the power goes, the damaged file is kept, and a second repair saves what the first would have.
+/// Wherever the power goes, the damaged file is kept, and a second repair saves what the first
+/// would have.
 pub fn crash_during_repair(harness: &Harness, seed: u64) -> Outcome {
     let random = &mut Rng::with_seed(seed);
     let sample = Sample::new(random.bool(), random.bool(), 0);

@@ -3,7 +3,8 @@
 use std::io::Read;
 use std::sync::Arc;
 
-use crate::blocks::Dictionary;
+use super::{Keeper, Schedule};
+use crate::blocks::{Dictionary, Encoding};
 use crate::codec::CompressionCodec;
 use crate::disk;
 use crate::error::Result;
@@ -17,7 +18,52 @@ const BYTES_PER_VALUE: u64 = 16 << 10;
 const MIN_WEIGHT: u64 = 64;
 const MAX_DICTIONARY_LEN: usize = 1 << 20;
 
-pub fn train(version: Arc<Version>, codec: &dyn CompressionCodec) -> Result<Option<Dictionary>> {
+impl Keeper {
+    /// Trains now if that is due and writes are waiting to use the result. A dictionary lasts only
+    /// in a segment, so without this a program that never runs for long would never get one.
+    pub fn train_before_close(&self) {
+        if self.writer.settings.dictionary
+            && self.writer.encoding().dictionary.is_none()
+            && self.writer.has_open_journal()
+        {
+            let mut schedule = self.take_turn();
+            self.writer.health.note(self.with_sound_index(|| self.train_if_due(&mut schedule)));
+        }
+    }
+
+    pub(super) fn train_if_due(&self, schedule: &mut Schedule) -> Result<()> {
+        let encoding = self.writer.encoding();
+        if !self.writer.settings.dictionary
+            || encoding.dictionary.is_some()
+            || self.writer.queue().closing
+        {
+            return Ok(());
+        }
+        let version = self.version();
+        let journaled = version.journals.iter().map(|journal| journal.table().reach.len);
+        let raw_bytes: u64 = version
+            .segments
+            .iter()
+            .map(|segment| segment.meta.tally.raw_bytes)
+            .chain(journaled)
+            .sum();
+        if raw_bytes >= schedule.train_at_bytes {
+            schedule.train_at_bytes = raw_bytes.saturating_mul(2);
+            self.train()?;
+        }
+        Ok(())
+    }
+
+    /// Moves to a dictionary made from the live values, or to none if they yield none.
+    pub(super) fn train(&self) -> Result<()> {
+        let codec = self.writer.encoding().codec.clone();
+        let dictionary = train_on(self.version(), &*codec)?;
+        self.writer.set_encoding(Encoding::new(codec, dictionary));
+        Ok(())
+    }
+}
+
+fn train_on(version: Arc<Version>, codec: &dyn CompressionCodec) -> Result<Option<Dictionary>> {
     let snapshot = Snapshot(View::new(version));
     let weight = |len: u64| len.clamp(MIN_WEIGHT, BYTES_PER_VALUE);
     let total = snapshot.iter().map(|entry| Ok(weight(entry?.value_len()))).sum::<Result<u64>>()?;

@@ -15,7 +15,8 @@ pub type Group = Range<usize>;
 /// This many small segments in a row are worth merging for their number alone.
 const MANY_SMALL: usize = 8;
 
-/// What was written before the first dictionary is recompressed with it, if it is no more than this.
+/// What was written before the first dictionary is recompressed with it, if it is no more than
+/// this.
 const MAX_CATCH_UP_BYTES: u64 = 256 << 20;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -72,7 +73,8 @@ impl Plan {
     }
 
     /// The bytes and records that can be written before dead space may pass its allowance, if each
-    /// kills about as much. Counts thus grow rarer as a store grows, and cost a constant for each write.
+    /// kills about as much. Counts thus grow rarer as a store grows, and cost a constant for each
+    /// write.
     pub fn credit(&self) -> (u64, u64) {
         let share = (self.allowance().saturating_sub(self.dead_bytes()) as f64
             / self.live_bytes.max(1) as f64)
@@ -90,7 +92,8 @@ impl Plan {
     ) -> Vec<Group> {
         let due =
             self.dead_bytes() > self.allowance().max(min_dead_bytes.min(settings.segment_size));
-        // A tombstone can only go once no older segment has dead values, so shedding them takes all.
+        // A tombstone can only go once no older segment has dead values, so shedding them takes
+        // all.
         let thorough = self.tombstone_bytes > self.live_bytes / 10;
         let lags = |meta: &SegmentMeta| has_codec(meta, settings) && meta.dictionary_id == 0;
         let lagging_bytes: u64 =

@@ -141,7 +141,8 @@ impl Keeper {
         writer.health.guard(|| self.install(output.meta, draft, &inputs, runs.len(), new_runs))
     }
 
-    /// The manifest goes first. Recovery can then finish the renames, and never has to index the output.
+    /// The manifest goes first. Recovery can then finish the renames, and never has to index the
+    /// output.
     fn install(
         &self,
         meta: SegmentMeta,

@@ -134,7 +134,8 @@ impl Appender {
         Ok(())
     }
 
-    /// The segment to append to. A journal goes into one segment, so segments roll between journals.
+    /// The segment to append to. A journal goes into one segment, so segments roll between
+    /// journals.
     fn segment_for(&mut self, encoding: &Encoding) -> Result<&mut SegmentWriter> {
         let version = self.catalog.current();
         let settings = &version.state.settings;

@@ -65,7 +65,8 @@ pub fn check_limits(record: &Record<'_>, value_len: u64) -> Result<()> {
     passed.map_or(Ok(()), |(what, len, limit)| Err(Error::TooLarge { what, len, limit }))
 }
 
-/// Puts and deletes that [`GzStore::write`](crate::GzStore::write) applies in order, all or nothing.
+/// Puts and deletes that [`GzStore::write`](crate::GzStore::write) applies in order, all or
+/// nothing.
 #[derive(Clone, Default)]
 pub struct Batch {
     bytes: Vec<u8>,

@@ -6,6 +6,7 @@ mod appender;
 mod batch;
 mod health;
 mod stream;
+mod sync;
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
@@ -18,8 +19,8 @@ use health::Health;
 
 use super::config::{Config, Tuning};
 use super::version::{Catalog, Version};
-use crate::blocks::{BlockFile, Encoding, parts};
-use crate::disk::{Disk, Folder};
+use crate::blocks::{Encoding, parts};
+use crate::disk::Disk;
 use crate::error::Result;
 use crate::format::control::Settings;
 use crate::format::record::Record;
@@ -238,50 +239,6 @@ impl Writer {
         self.last_seq.load(SeqCst)
     }
 
-    /// Makes the writes up to `seq` durable.
-    pub fn sync_through(&self, seq: u64) -> Result<()> {
-        let turn = lock(&self.syncing);
-        let synced = self.health.guard(|| self.sync_journals(seq))?;
-        drop(turn);
-        let Some(synced) = synced else { return Ok(()) };
-        self.log()
-            .journal
-            .as_mut()
-            .map_or(Ok(()), |journal| self.health.guard(|| journal.note_sync(synced)))
-    }
-
-    /// Returns the last write that is durable now, unless there was nothing to do.
-    fn sync_journals(&self, seq: u64) -> Result<Option<u64>> {
-        let mut reached = None;
-        for journal in &self.catalog.current().journals {
-            let (reach, synced) = (journal.table().reach, self.synced_seq.load(SeqCst));
-            if synced < seq && synced < reach.seq {
-                // This is what `sync` promises.
-                journal.file()?.sync()?;
-                self.sync_journal_name(journal.first_seq)?;
-                self.synced_seq.fetch_max(reach.seq, SeqCst);
-                reached = Some(reach.seq);
-            }
-        }
-        Ok(reached)
-    }
-
-    fn sync_journal_name(&self, first_seq: u64) -> Result<()> {
-        if self.named_journal.load(SeqCst) < first_seq {
-            let newest = self
-                .catalog
-                .current()
-                .journals
-                .last()
-                .map_or(first_seq, |journal| journal.first_seq);
-            // Or a power cut could lose a synced journal whole, or leave a torn segment without the
-            // journal that tells recovery it is only torn.
-            self.disk.sync_folder(Folder::Journal)?;
-            self.named_journal.fetch_max(newest, SeqCst);
-        }
-        Ok(())
-    }
-
     pub fn update(&self, change: impl FnOnce(&mut Queue)) {
         change(&mut lock(&self.queue));
         self.changed.notify_all();
@@ -305,31 +262,9 @@ impl Writer {
 
     /// The appender thread.
     pub fn run_appender(&self) {
-        while !self
-            .wait_until(None, |queue| queue.closing || !queue.frozen.is_empty())
-            .frozen
-            .is_empty()
-        {
+        let woken = |queue: &Queue| queue.closing || !queue.frozen.is_empty();
+        while !self.wait_until(None, woken).frozen.is_empty() {
             self.health.note(self.checkpoint_next().map(drop));
-        }
-    }
-
-    /// The thread that bounds how long a write stays unsynced. It leaves alone the writes of the last
-    /// interval, so a bulk load, whose journals are gone by then, never syncs them. It also freezes a
-    /// journal that has grown old, since upkeep and other tools see only the segments.
-    pub fn run_syncer(&self) {
-        let mut due = 0;
-        while !self.wait_until(Some(self.tuning.sync_delay), |queue| queue.closing).closing
-            && !self.health.is_poisoned()
-        {
-            let next = self.last_seq();
-            self.health.note(self.sync_through(due));
-            due = next;
-            if let Ok(mut log) = self.log.try_lock()
-                && log.started.elapsed() >= self.tuning.journal_age
-            {
-                self.freeze(&mut log);
-            }
         }
     }
 }

@@ -1,4 +1,5 @@
-//! Loads ever more keys into gzstore and RocksDB. Each phase is a process, so its memory is its own.
+//! Loads ever more keys into gzstore and RocksDB. Each phase is a process, so its memory is its
+//! own.
 
 use std::io::Write;
 use std::process::Command;

@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use super::Damage;
-use super::inspect::{Inspection, keys_of, next_block};
 use crate::blocks::{BlockFile, Encoding, Packer, Walker, value};
 use crate::disk::Folder;
 use crate::error::{Result, Tolerate};
@@ -14,6 +12,8 @@ use crate::format::names::SegmentName;
 use crate::format::record::Records;
 use crate::journal::Journal;
 use crate::segment::{Draft, Segment, SegmentWriter, Shelf};
+use crate::store::check::Damage;
+use crate::store::check::inspect::{Inspection, keys_of, next_block};
 use crate::store::config::block_size;
 
 /// A sealed segment in the making.
