@@ -101,7 +101,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 
     let mut codecs = CodecFactory::new();
     codecs.register(RunLength);
-    let store = Options::new().codecs(codecs).open(&folder)?;
+    let store = Options::new().codec_factory(codecs).open(&folder)?;
     assert_eq!(store.get("bitmap")?, Some(bitmap));
     let stats = store.stats()?;
     println!("with it: {} bytes stored in {}", stats.raw_bytes, stats.stored_bytes);

@@ -9,6 +9,8 @@ use std::path::{Path, PathBuf};
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What went wrong. A missing key is not an error: it is `Ok(None)`.
+///
+/// A message includes its cause, so the cause is a field rather than the error's `source`.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {

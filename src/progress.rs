@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 /// # let store = gzstore::GzStore::open(folder.path())?;
 /// let progress = gzstore::Progress::new();
 /// std::thread::scope(|scope| {
-///     let compaction = scope.spawn(|| store.compact_with(&progress));
+///     let compaction = scope.spawn(|| store.compact_with_progress(&progress));
 ///     println!("{} of {} bytes", progress.done(), progress.total());
 ///     compaction.join().unwrap()
 /// })?;

@@ -58,7 +58,7 @@ impl Options {
     }
 
     /// Where to find the codecs that the store names. Needed only for codecs of your own.
-    pub fn codecs(mut self, factory: CodecFactory) -> Self {
+    pub fn codec_factory(mut self, factory: CodecFactory) -> Self {
         self.config.codecs = factory;
         self.config.codec.iter().for_each(|codec| self.config.codecs.register(codec.clone()));
         self

@@ -139,11 +139,11 @@ fn compaction_shows_progress_and_can_be_cancelled() {
     (0..600).for_each(|key| store.put((key % 300).to_string(), noise(key, 1000)).unwrap());
     let (expected, cancelled, watched) = (contents(&store), Progress::new(), Progress::new());
     cancelled.cancel();
-    assert!(matches!(store.compact_with(&cancelled), Err(Error::Cancelled)));
+    assert!(matches!(store.compact_with_progress(&cancelled), Err(Error::Cancelled)));
     assert!(
         store.stats().unwrap().dead_bytes > 300_000 && paths(root.path().join("tmp")).is_empty()
     );
-    store.compact_with(&watched).unwrap();
+    store.compact_with_progress(&watched).unwrap();
     assert!(watched.total() > 300_000 && watched.done() == watched.total());
     assert_eq!((store.stats().unwrap().dead_bytes, contents(&store)), (0, expected));
 }

@@ -140,6 +140,7 @@ fn a_cut_segment_names_its_offset_and_keys_and_spares_the_rest() {
             ))),
             [(&cut.path, cut.bytes.start, &lost)]
         );
+        assert!(damage[0].to_string().contains("\n  key030"));
         let store = GzStore::open(&root).unwrap();
         let message = store.get("key030").unwrap_err().to_string();
         assert!(
@@ -308,5 +309,5 @@ fn a_store_says_which_codec_it_needs() {
     let mut factory = CodecFactory::new();
     factory.register(codec);
     assert_eq!(factory.by_path("a.HOOKED").unwrap().unwrap().name(), "hooked");
-    assert_eq!(contents(&Options::new().codecs(factory).open(&root).unwrap()), all);
+    assert_eq!(contents(&Options::new().codec_factory(factory).open(&root).unwrap()), all);
 }

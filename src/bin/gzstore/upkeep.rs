@@ -30,7 +30,7 @@ pub fn stats(store: &Path, console: Console) -> Outcome {
 
 pub fn backup(store: &Path, destination: &Path, console: Console) -> Outcome {
     let store = GzStore::open_read_only(store)?;
-    with_bar(|progress| store.backup_with(destination, progress))?;
+    with_bar(|progress| store.backup_with_progress(destination, progress))?;
     verify(destination, console)
 }
 
@@ -38,7 +38,10 @@ pub fn prune(store: &Path, age: Duration, console: Console) -> Outcome {
     let store = open_existing(store, &Options::new())?;
     let cutoff = SystemTime::now().checked_sub(age);
     let deleted = with_bar(|progress| {
-        store.retain_with(|_, stat| cutoff.is_none_or(|cutoff| stat.time >= cutoff), progress)
+        store.retain_with_progress(
+            |_, stat| cutoff.is_none_or(|cutoff| stat.time >= cutoff),
+            progress,
+        )
     })?;
     store.close()?;
     console.report(&[("deleted", deleted.into())])?;
@@ -49,9 +52,9 @@ pub fn compact(path: &Path, encoding: &Encoding, console: Console) -> Outcome {
     let store = open_existing(path, &encoding.options())?;
     with_bar(|progress| {
         if encoding.dictionary {
-            store.recompress_with(progress)
+            store.recompress_with_progress(progress)
         } else {
-            store.compact_with(progress)
+            store.compact_with_progress(progress)
         }
     })?;
     store.close()?;
@@ -94,7 +97,10 @@ pub fn repair(store: &Path, console: Console) -> Outcome {
 
 pub fn dictionary(store: &Path) -> Outcome {
     let Some(dictionary) = GzStore::open_read_only(store)?.dictionary()? else {
-        warn(format_args!("{} has no dictionary", store.display()));
+        warn(format_args!(
+            "{} has no dictionary; `compact --dictionary` trains one",
+            store.display()
+        ));
         return Ok(Status::Incomplete);
     };
     io::stdout().write_all(&dictionary)?;

@@ -5,6 +5,7 @@ mod inspect;
 mod repair;
 mod verify;
 
+use std::fmt;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
@@ -13,7 +14,7 @@ pub use verify::{VerifyReport, verify};
 
 use crate::error::{Error, Result};
 
-/// A damaged range of a file.
+/// A damaged range of a file. It displays as one line, and one more for each key.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Damage {
@@ -26,6 +27,13 @@ pub struct Damage {
     /// The keys whose values lie there, sorted. Without a sound index these are only the keys that
     /// can still be read in the range, and some may have been overwritten since.
     pub keys: Vec<Vec<u8>>,
+}
+
+impl fmt::Display for Damage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}, bytes {:?}: {}", self.path.display(), self.bytes, self.reason)?;
+        self.keys.iter().try_for_each(|key| write!(f, "\n  {}", key.escape_ascii()))
+    }
 }
 
 impl Damage {

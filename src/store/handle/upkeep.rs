@@ -26,14 +26,14 @@ impl GzStore {
     /// [`Error::Corrupt`](crate::Error::Corrupt) if a segment is damaged. That one is kept and the
     /// others are compacted. Also those of [every write](Self#errors-of-writes).
     pub fn compact(&self) -> Result<()> {
-        self.compact_with(&Progress::new())
+        self.compact_with_progress(&Progress::new())
     }
 
     /// [`Self::compact`], showing its progress.
     ///
     /// # Errors
     /// As for [`Self::compact`].
-    pub fn compact_with(&self, progress: &Progress) -> Result<()> {
+    pub fn compact_with_progress(&self, progress: &Progress) -> Result<()> {
         self.engine()?.keeper.compact(false, progress)
     }
 
@@ -43,14 +43,14 @@ impl GzStore {
     /// # Errors
     /// As for [`Self::compact`].
     pub fn recompress(&self) -> Result<()> {
-        self.recompress_with(&Progress::new())
+        self.recompress_with_progress(&Progress::new())
     }
 
     /// [`Self::recompress`], showing its progress.
     ///
     /// # Errors
     /// As for [`Self::compact`].
-    pub fn recompress_with(&self, progress: &Progress) -> Result<()> {
+    pub fn recompress_with_progress(&self, progress: &Progress) -> Result<()> {
         self.engine()?.keeper.compact(true, progress)
     }
 
@@ -73,14 +73,14 @@ impl GzStore {
     /// # Errors
     /// Those of [every read](Self#errors-of-reads) and [every write](Self#errors-of-writes).
     pub fn retain(&self, keep: impl FnMut(&[u8], &Stat) -> bool) -> Result<u64> {
-        self.retain_with(keep, &Progress::new())
+        self.retain_with_progress(keep, &Progress::new())
     }
 
     /// [`Self::retain`], showing its progress.
     ///
     /// # Errors
     /// As for [`Self::retain`].
-    pub fn retain_with(
+    pub fn retain_with_progress(
         &self,
         mut keep: impl FnMut(&[u8], &Stat) -> bool,
         progress: &Progress,
@@ -133,14 +133,18 @@ impl GzStore {
     /// # Errors
     /// Those of [every read](Self#errors-of-reads). A copy that did not finish refuses to open.
     pub fn backup(&self, destination: impl AsRef<Path>) -> Result<()> {
-        self.backup_with(destination, &Progress::new())
+        self.backup_with_progress(destination, &Progress::new())
     }
 
     /// [`Self::backup`], showing its progress.
     ///
     /// # Errors
     /// As for [`Self::backup`].
-    pub fn backup_with(&self, destination: impl AsRef<Path>, progress: &Progress) -> Result<()> {
+    pub fn backup_with_progress(
+        &self,
+        destination: impl AsRef<Path>,
+        progress: &Progress,
+    ) -> Result<()> {
         let mut backup = Backup::start(self.catalog.current().disk().at(destination.as_ref())?)?;
         self.read(|snapshot| backup.copy(&snapshot.0, progress))
     }

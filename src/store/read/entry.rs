@@ -107,7 +107,7 @@ impl Entry {
 
 impl fmt::Debug for Entry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let key = format_args!("\"{}\"", self.key.escape_ascii());
+        let key = String::from_utf8_lossy(&self.key);
         f.debug_struct("Entry").field("key", &key).field("value_len", &self.value_len()).finish()
     }
 }

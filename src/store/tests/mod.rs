@@ -29,7 +29,7 @@ fn ensure(condition: bool, complaint: impl FnOnce() -> String) -> Outcome {
 fn options(sim: &Sim) -> Options {
     let mut codecs = CodecFactory::new();
     codecs.register(Masking);
-    let mut options = Options::new().codecs(codecs).threads(0);
+    let mut options = Options::new().codec_factory(codecs).threads(0);
     options.fs = Arc::new(sim.clone());
     options.config.tuning = Tuning {
         journal_bytes: 500,
