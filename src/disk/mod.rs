@@ -177,7 +177,7 @@ impl Disk {
         if let (Err(cause), Some(parent)) = (&created, path.parent())
             && cause.kind() == io::ErrorKind::NotFound
         {
-            self.at(parent)?.create_root()?;
+            self.at(parent)?.create_folder(Folder::Root)?;
             created = self.fs.create_folder(&path);
         }
         match created {
@@ -188,16 +188,19 @@ impl Disk {
         }
     }
 
-    /// Creates the root folder if need be, and makes its name durable.
-    pub fn create_root(&self) -> Result<()> {
-        self.create_folder(Folder::Root)?;
-        let Some(parent) = self.root.parent() else { return Ok(()) };
-        // Or a power cut could take the whole folder, however well its files are synced.
-        match self.fs.sync_folder(parent) {
-            // A parent that may be entered but not read cannot be synced by this user.
-            Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => Ok(()),
-            synced => synced.map_err(|cause| Error::io("sync", parent, cause)),
+    /// Makes durable every name on the way to the root folder.
+    pub fn sync_ancestors(&self) -> Result<()> {
+        use io::ErrorKind::{InvalidInput, PermissionDenied, ReadOnlyFilesystem, Unsupported};
+        for folder in self.root.ancestors().skip(1) {
+            if let Err(cause) = self.fs.sync_folder(folder) {
+                match cause.kind() {
+                    // It may be entered but not read, or is on a file system that has no syncs.
+                    PermissionDenied | InvalidInput | ReadOnlyFilesystem | Unsupported => {}
+                    _ => return Err(Error::io("sync", folder, cause)),
+                }
+            }
         }
+        Ok(())
     }
 
     /// The names in a folder, in no set order. A missing folder has none.

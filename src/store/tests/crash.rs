@@ -215,6 +215,21 @@ fn a_journal_beyond_a_gap_never_comes_back() {
 }
 
 #[test]
+fn folders_that_a_killed_writer_made_survive_a_power_cut() {
+    let (harness, path) = (Harness::default(), "/three/new/folders");
+    let creating = harness.recording(Image::default());
+    drop(options(&creating).open(path).unwrap());
+    for killed in harness.take_history(&creating) {
+        let sim = Sim::new(killed);
+        let store = options(&sim).open(path).unwrap();
+        store.put("key", "value").unwrap();
+        store.close().unwrap();
+        let rebooted = Sim::new(sim.image().after_power_cut(|_| 0));
+        assert!(options(&rebooted).open(path).unwrap().contains("key").unwrap());
+    }
+}
+
+#[test]
 fn a_write_reaches_the_disk_unasked() {
     for threads in [0, 1] {
         let sim = Sim::default();
