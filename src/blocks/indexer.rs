@@ -45,8 +45,7 @@ impl Indexer {
             total += weight(&record, &place);
         }
         require(total > 0 || self.unfinished.is_none(), BROKEN)?;
-        self.tally.empty_run =
-            if records.plain_len == 0 { self.tally.empty_run.saturating_add(1) } else { 0 };
+        self.tally.empty_run = if records.plain_len == 0 { self.tally.empty_run + 1 } else { 0 };
         records.rewind();
         while let Some((record, place)) = records.read()? {
             let stored = (block.head.len as u64 * weight(&record, &place) / total).max(1);
@@ -71,12 +70,12 @@ impl Indexer {
             self.unfinished = record.more.then(|| (record.key.to_vec(), address));
             let tally = &mut self.tally;
             if record.tombstone {
-                tally.tombstone_bytes = tally.tombstone_bytes.saturating_add(stored);
+                tally.tombstone_bytes += stored;
                 emit(record.key, None);
             } else if !record.more {
-                tally.values = tally.values.saturating_add(1);
-                tally.raw_bytes = tally.raw_bytes.saturating_add(address.len);
-                tally.value_bytes = tally.value_bytes.saturating_add(address.stored);
+                tally.values += 1;
+                tally.raw_bytes += address.len;
+                tally.value_bytes += address.stored;
                 emit(record.key, Some(address));
             }
         }

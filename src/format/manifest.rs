@@ -10,7 +10,7 @@ use super::bytes::Reader;
 use super::control::{Mark, Settings};
 use super::names::SegmentName;
 use super::record::MAX_SEQ;
-use super::{Parsed, check, checksum, put_version, require, take_version};
+use super::{MAX_TOTAL, Parsed, check, checksum, put_version, require, take_version};
 use crate::error::{Error, Result};
 
 pub const MAGIC: &[u8] = b"gzstore\n";
@@ -150,17 +150,50 @@ impl Manifest {
         let manifest =
             Self { state: take(input)?, segments: take_list(input)?, runs: take_list(input)? };
         manifest.state.settings.validate()?;
-        let mut position = 0;
-        for SegmentMeta { name, len, seq, .. } in &manifest.segments {
+        let (mut position, mut total) = (0, 0);
+        for SegmentMeta { name, len, seq, tally, .. } in &manifest.segments {
             let follows = name.is_valid() && name.first == position + 1;
             require(follows && *seq <= MAX_SEQ && *len < 1 << 56, "the list of segments is wrong")?;
             position = name.last;
+            let Tally { values, raw_bytes, value_bytes, tombstone_bytes, empty_run } = *tally;
+            let counts = [*len, values, raw_bytes, value_bytes, tombstone_bytes, empty_run];
+            total = counts.into_iter().fold(total, u64::saturating_add);
         }
+        require(total <= MAX_TOTAL, "the segments' counts are too large")?;
         Ok(manifest)
     }
 
     /// The sequence number of the last write that the segments hold.
     pub fn last_seq(&self) -> u64 {
         self.segments.last().map_or(0, |meta| meta.seq)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn counts_that_could_overflow_a_sum_are_damage() {
+        let decode = |tombstone_bytes| {
+            let settings = Settings {
+                codec: "gzip".into(),
+                level: None,
+                block_size: None,
+                segment_size: 1,
+                dictionary: false,
+                auto_compact: true,
+            };
+            let segments = [1, 2].map(|position| SegmentMeta {
+                tally: Tally { tombstone_bytes, ..Tally::default() },
+                ..SegmentMeta::new(SegmentName::fresh(position, "gzip"), position, None, 0)
+            });
+            let state = State { store_id: 1, settings, recount: Recount::default() };
+            let manifest = Manifest { state, segments: segments.into(), runs: Vec::new() };
+            Manifest::decode(&manifest.encode(), Path::new("MANIFEST"))
+        };
+        assert!(decode(MAX_TOTAL / 2).is_ok());
+        assert!(matches!(decode(MAX_TOTAL / 2 + 1), Err(Error::Corrupt { .. })));
+        assert!(matches!(decode(u64::MAX), Err(Error::Corrupt { .. })));
     }
 }

@@ -24,6 +24,8 @@ pub const MAX_KEY_LEN: usize = 16_384;
 pub const MAX_METADATA_LEN: usize = 8_192;
 /// The longest value, in bytes: 1 TiB.
 pub const MAX_VALUE_LEN: u64 = 1 << 40;
+/// The most that all of a store's lengths and counts add up to, so that no sum of them overflows.
+pub const MAX_TOTAL: u64 = 1 << 62;
 
 /// The outcome of parsing: the value, or the check that failed. The caller knows the file.
 pub type Parsed<T> = Result<T, &'static str>;

@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 use std::ops::Bound;
 
 use super::View;
-use crate::error::Result;
+use crate::disk::Folder;
+use crate::error::{Error, Result};
+use crate::format::MAX_TOTAL;
 use crate::format::manifest::Tally;
 use crate::index::{Direction, Merged};
 use crate::journal::Journal;
@@ -58,6 +60,7 @@ impl Usage {
 /// The usage of each segment according to `entries`, and last that of the journals together.
 pub fn census(version: &Version, mut entries: Merged) -> Result<Vec<Usage>> {
     let mut usages = vec![Usage::default(); version.segments.len() + 1];
+    let mut total = 0;
     while let Some((_, address)) = entries.read()? {
         let Some(address) = address else { continue };
         let at = if Journal::holds(address.position) {
@@ -65,10 +68,15 @@ pub fn census(version: &Version, mut entries: Merged) -> Result<Vec<Usage>> {
         } else {
             version.segment_at(address.position)?
         };
+        total += address.len + address.stored;
+        if total > MAX_TOTAL {
+            let index = version.disk().folder(Folder::Index);
+            return Err(Error::corrupt(&index, 0, "the index's lengths are too large"));
+        }
         let usage = &mut usages[at];
         usage.values += 1;
-        usage.raw_bytes = usage.raw_bytes.saturating_add(address.len);
-        usage.stored_bytes = usage.stored_bytes.saturating_add(address.stored);
+        usage.raw_bytes += address.len;
+        usage.stored_bytes += address.stored;
     }
     Ok(usages)
 }
