@@ -68,12 +68,15 @@ fn json_files(corpora: &Path) {
     );
     for folder in [source.path().join("0"), source.path().into()] {
         let gigabytes = folder_bytes(&folder) as f64 / 1e9;
-        let (time, heap) = measure(|path| ingest(&folder, path, true));
-        let (python, _) = measure(|path| {
-            assert!(
-                Command::new("python3").args([&script, &folder, path]).status().unwrap().success()
-            )
-        });
+        let baseline = |path: &Path| {
+            let status = Command::new("python3").args([&script, &folder, path]).status();
+            assert!(status.unwrap().success());
+        };
+        let rounds =
+            [(); 3].map(|()| (measure(|path| ingest(&folder, path, true)), measure(baseline).0));
+        let time = median(rounds.iter().map(|((time, _), _)| *time));
+        let heap = rounds.iter().map(|((_, heap), _)| *heap).fold(0.0, f32::max);
+        let python = median(rounds.iter().map(|(_, python)| *python));
         println!(
             "| {gigabytes:.1} GB | {time:.1} | {:.1} | {heap:.0} | {python:.1} | {:.1}× |",
             time / gigabytes,

@@ -38,7 +38,7 @@ impl<'a> Reader<'a> {
         self.array().map(u64::from_le_bytes)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn varint(&mut self) -> Parsed<u64> {
         let first = self.u8()?;
         let mut value = u64::from(first & 0x7f);
@@ -61,26 +61,26 @@ impl<'a> Reader<'a> {
     }
 
     /// A varint no greater than `limit`.
-    #[inline]
+    #[inline(always)]
     pub fn at_most(&mut self, limit: u64) -> Parsed<u64> {
         let value = self.varint()?;
         require(value <= limit, "a number is past its limit").map(|()| value)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn length(&mut self, limit: usize) -> Parsed<usize> {
         self.at_most(limit as u64).map(|len| len as usize)
     }
 
     /// A length, then that many bytes.
-    #[inline]
+    #[inline(always)]
     pub fn string(&mut self, limit: usize) -> Parsed<&'a [u8]> {
         let len = self.length(limit)?;
         self.take(len)
     }
 }
 
-#[inline]
+#[inline(always)]
 pub fn put_varint(out: &mut Vec<u8>, mut value: u64) {
     while value >= 0x80 {
         out.push(value as u8 | 0x80);
@@ -93,7 +93,7 @@ pub fn put_signed(out: &mut Vec<u8>, value: i64) {
     put_varint(out, ((value << 1) ^ (value >> 63)) as u64);
 }
 
-#[inline]
+#[inline(always)]
 pub fn put_string(out: &mut Vec<u8>, bytes: &[u8]) {
     put_varint(out, bytes.len() as u64);
     out.extend_from_slice(bytes);

@@ -31,6 +31,7 @@ pub const MAX_TOTAL: u64 = 1 << 62;
 pub type Parsed<T> = Result<T, &'static str>;
 
 /// The CRC-32 of `bytes`, continuing from `seed`.
+#[inline]
 pub fn checksum(seed: u32, bytes: &[u8]) -> u32 {
     let mut hasher = crc32fast::Hasher::new_with_initial(seed);
     hasher.update(bytes);

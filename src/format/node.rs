@@ -36,7 +36,7 @@ impl Address {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn decode(payload: &[u8]) -> Parsed<Option<Self>> {
         let mut input = Reader(payload);
         if input.is_empty() {

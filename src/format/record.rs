@@ -181,7 +181,7 @@ impl<'a> Records<'a> {
         self.slot == 1 && self.input.is_empty()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn read(&mut self) -> Parsed<Option<(Record<'_>, Place)>> {
         let input = &mut self.input;
         if input.is_empty() {

@@ -12,6 +12,9 @@ use crate::format::{checksum, names};
 /// Nodes are searched from their start, so they are short.
 const LEAF_LEN: usize = 768;
 const BRANCH_LEN: usize = 384;
+/// Parents are written in batches, so that branches fill pages of their own. Strewn among the
+/// leaves, they would take ten times the page cache, and a cold get a read for each level.
+const ORPHAN_BYTES: usize = 256 << 10;
 /// Each filter covers this many neighbouring keys.
 const KEYS_PER_FILTER: usize = 1 << 18;
 
@@ -49,45 +52,66 @@ impl Sink {
     }
 }
 
-/// The open node of each level, leaves first.
+/// The levels of a tree, leaves first.
 #[derive(Default)]
-struct Tree(Vec<NodeWriter>);
+struct Tree(Vec<Level>);
+
+#[derive(Default)]
+struct Level {
+    open: NodeWriter,
+    /// The nodes that are written, with their last keys, and that no parent lists yet.
+    orphans: Vec<(Vec<u8>, Extent)>,
+    orphan_bytes: usize,
+}
+
+impl Level {
+    fn write_node(&mut self, sink: &mut Sink) {
+        let offset = sink.offset();
+        let last_key = self.open.finish(sink.id, offset, &mut sink.buffer);
+        self.orphan_bytes += size_of::<(Vec<u8>, Extent)>() + last_key.len();
+        self.orphans.push((last_key, Extent { offset, len: sink.offset() - offset }));
+    }
+}
 
 impl Tree {
     #[inline]
-    fn push(&mut self, sink: &mut Sink, level: usize, key: &[u8], payload: &[u8]) {
-        if level == self.0.len() {
-            self.0.push(NodeWriter::default());
+    fn push(&mut self, sink: &mut Sink, depth: usize, key: &[u8], payload: &[u8]) {
+        if depth == self.0.len() {
+            self.0.push(Level::default());
         }
-        if self.0[level].is_full(if level == 0 { LEAF_LEN } else { BRANCH_LEN }) {
-            self.promote(sink, level);
+        let level = &mut self.0[depth];
+        if level.open.is_full(if depth == 0 { LEAF_LEN } else { BRANCH_LEN }) {
+            level.write_node(sink);
+            if level.orphan_bytes >= ORPHAN_BYTES {
+                self.promote(sink, depth);
+            }
         }
-        self.0[level].push(key, payload);
+        self.0[depth].open.push(key, payload);
     }
 
-    fn write_node(&mut self, sink: &mut Sink, level: usize) -> (Vec<u8>, Extent) {
-        let offset = sink.offset();
-        let last_key = self.0[level].finish(sink.id, offset, &mut sink.buffer);
-        (last_key, Extent { offset, len: sink.offset() - offset })
-    }
-
-    fn promote(&mut self, sink: &mut Sink, level: usize) {
-        let (last_key, extent) = self.write_node(sink, level);
+    fn promote(&mut self, sink: &mut Sink, depth: usize) {
+        self.0[depth].orphan_bytes = 0;
         let mut payload = Vec::new();
-        extent.put(&mut payload);
-        self.push(sink, level + 1, &last_key, &payload);
+        for (last_key, extent) in std::mem::take(&mut self.0[depth].orphans) {
+            payload.clear();
+            extent.put(&mut payload);
+            self.push(sink, depth + 1, &last_key, &payload);
+        }
     }
 
     fn finish(mut self, sink: &mut Sink) -> Root {
-        if self.0.is_empty() {
-            return Root::default();
+        let mut height = 0;
+        while let Some(level) = self.0.get_mut(height) {
+            level.write_node(sink);
+            height += 1;
+            match self.0[height - 1].orphans[..] {
+                [(_, extent)] if height == self.0.len() => {
+                    return Root { extent, height: height as u64 };
+                }
+                _ => self.promote(sink, height - 1),
+            }
         }
-        let mut level = 0;
-        while level + 1 < self.0.len() {
-            self.promote(sink, level);
-            level += 1;
-        }
-        Root { extent: self.write_node(sink, level).1, height: level as u64 + 1 }
+        Root::default()
     }
 }
 
@@ -126,13 +150,13 @@ impl RunWriter {
     }
 
     fn write_filter(&mut self) {
-        let (Some(leaf), false) = (self.keys.0.first(), self.hashes.is_empty()) else { return };
+        let (Some(leaves), false) = (self.keys.0.first(), self.hashes.is_empty()) else { return };
         let offset = self.sink.offset();
         filter::put(&mut self.sink.buffer, self.sink.id, offset, &self.hashes);
         self.hashes.clear();
         self.payload.clear();
         Extent { offset, len: self.sink.offset() - offset }.put(&mut self.payload);
-        self.filters.push(&mut self.sink, 0, &leaf.last_key, &self.payload);
+        self.filters.push(&mut self.sink, 0, &leaves.open.last_key, &self.payload);
     }
 
     /// Completes the run. Its file goes away again unless a manifest comes to list it.
@@ -154,5 +178,36 @@ impl RunWriter {
         // Or a power cut could leave a manifest that lists a torn run.
         file.sync()?;
         Run::new(&self.home.disk, sink.id, Storage::File(file), Some(lease))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::ops::Bound;
+
+    use super::*;
+    use crate::disk::{Disk, sim::Sim};
+    use crate::index::{Direction, Merged, lookup};
+
+    #[test]
+    fn trees_of_every_shape_hold_their_keys() {
+        let disk = Disk::new(Arc::new(Sim::default()), "/store".as_ref(), false).unwrap();
+        let home = Home { disk, in_memory: true };
+        // Two of these keys fill a node, and sixteen nodes a batch of orphans.
+        let key = |number: u64| number.to_be_bytes().repeat(2048);
+        let address = |offset| Address { position: 1, offset, slot: 0, len: 0, stored: 1 };
+        for count in 0..140 {
+            let mut writer = RunWriter::new(&home).unwrap();
+            (0..count).for_each(|at| writer.push(&key(2 * at), Some(address(at))).unwrap());
+            let runs = [writer.finish().unwrap()];
+            let mut walk =
+                Merged::new(&runs, Vec::new(), Direction::Backward, Bound::Unbounded).unwrap();
+            for at in (0..count).rev() {
+                assert_eq!(lookup(&runs, &key(2 * at)).unwrap(), Some(address(at)));
+                assert_eq!(lookup(&runs, &key(2 * at + 1)).unwrap(), None);
+                assert!(walk.read().unwrap() == Some((&key(2 * at), Some(address(at)))));
+            }
+            assert!(walk.read().unwrap().is_none());
+        }
     }
 }
