@@ -84,23 +84,43 @@ struct Minifier {
 impl Minifier {
     /// Moves the bytes that matter to the front, and returns their number.
     fn strip(&mut self, bytes: &mut [u8]) -> usize {
-        let (mut kept, mut at) = (0, 0);
-        while at < bytes.len() {
-            // Most of a document is inside strings, which move in bulk up to a quote or backslash.
-            if self.in_string && !self.escaped {
-                let plain = memchr::memchr2(b'"', b'\\', &bytes[at..]).unwrap_or(bytes.len() - at);
-                bytes.copy_within(at..at + plain, kept);
-                (kept, at) = (kept + plain, at + plain);
+        // The bytes from `start` to `at` are kept, and move in one piece when white space comes.
+        let (mut kept, mut start, mut at) = (0, 0, 0);
+        while let Some(&byte) = bytes.get(at) {
+            if std::mem::take(&mut self.escaped) {
+                at += 1;
+            } else if self.in_string {
+                let Some(plain) = find_quote_or_backslash(&bytes[at..]) else { break };
+                self.escaped = bytes[at + plain] == b'\\';
+                (self.in_string, at) = (self.escaped, at + plain + 1);
+            } else if byte > b' ' {
+                (self.in_string, at) = (byte == b'"', at + 1);
+            } else {
+                // In valid JSON, only white space is this low outside a string.
+                bytes.copy_within(start..at, kept);
+                kept += at - start;
+                at += bytes[at..].iter().take_while(|&&byte| byte <= b' ').count();
+                start = at;
             }
-            let Some(&byte) = bytes.get(at) else { break };
-            bytes[kept] = byte;
-            // In valid JSON, only white space is this low outside a string.
-            (kept, at) = (kept + usize::from(byte > b' '), at + 1);
-            self.in_string ^= byte == b'"' && !self.escaped;
-            self.escaped = byte == b'\\' && !self.escaped;
         }
-        kept
+        bytes.copy_within(start.., kept);
+        kept + bytes.len() - start
     }
+}
+
+/// Looks at eight bytes at a time. Most strings are too short to pay for a call into vector code.
+fn find_quote_or_backslash(bytes: &[u8]) -> Option<usize> {
+    const ONES: u64 = u64::from_le_bytes([1; 8]);
+    // The lowest bit that this sets lies in the lowest byte that is zero.
+    let zeros = |word: u64| word.wrapping_sub(ONES) & !word & (ONES << 7);
+    let (words, rest) = bytes.as_chunks();
+    for (number, word) in words.iter().copied().map(u64::from_le_bytes).enumerate() {
+        let found = zeros(word ^ (ONES * b'"' as u64)) | zeros(word ^ (ONES * b'\\' as u64));
+        if found != 0 {
+            return Some(8 * number + found.trailing_zeros() as usize / 8);
+        }
+    }
+    rest.iter().position(|byte| b"\"\\".contains(byte)).map(|at| 8 * words.len() + at)
 }
 
 /// A checked document, minified as it is read.
@@ -202,5 +222,30 @@ impl<'de> Visitor<'de> for Members {
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
         let entries = std::iter::from_fn(|| map.next_entry::<&RawValue, &RawValue>().transpose());
         entries.map(|entry| entry.map(|(name, value)| (name.get(), value.get()))).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn white_space_goes_only_outside_strings_wherever_a_read_ends() {
+        let mut random = fastrand::Rng::with_seed(0);
+        for _ in 0..2000 {
+            let mut string = || -> String {
+                let letters = ['"', '\\', ' ', '\n', '#', ']', 'é', 'ܢ', 'a', 'b', 'c', 'd', 'e'];
+                (0..random.usize(..30)).filter_map(|_| random.choice(letters)).collect()
+            };
+            let value = serde_json::json!([string(), { string(): [1.5, string(), {}] }, null]);
+            let (mut pretty, compact) = (format!(" {value:#}\r\n").into_bytes(), value.to_string());
+            let (mut minifier, mut streamed) = (Minifier::default(), Vec::new());
+            for piece in pretty.clone().chunks_mut(random.usize(1..40)) {
+                let kept = minifier.strip(piece);
+                streamed.extend_from_slice(&piece[..kept]);
+            }
+            minify(&mut pretty).unwrap();
+            assert_eq!([text(&pretty).unwrap(), text(&streamed).unwrap()], [&compact; 2]);
+        }
     }
 }
