@@ -2,8 +2,8 @@
 
 use std::fmt::Write;
 
-const PANEL: (f64, f64) = (500.0, 340.0);
-const MARGIN: (f64, f64, f64, f64) = (52.0, 16.0, 34.0, 44.0);
+const PANEL: (f64, f64) = (560.0, 440.0);
+const MARGIN: (f64, f64, f64, f64) = (52.0, 60.0, 34.0, 44.0);
 
 pub struct Panel {
     pub title: String,
