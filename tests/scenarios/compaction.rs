@@ -40,6 +40,22 @@ fn a_store_overwritten_ten_times_stays_within_twice_its_live_size() {
 }
 
 #[test]
+fn a_short_write_that_kills_a_long_value_gives_its_space_back() {
+    for replacement in [None, Some("short")] {
+        let root = folder();
+        let store = GzStore::open(&root).unwrap();
+        store.put("long", noise(0, 5 << 20)).unwrap();
+        // Enough keys that dead space is not counted after every write.
+        (0..30_000).for_each(|key| store.put(key.to_string(), "").unwrap());
+        store.close().unwrap();
+        let store = GzStore::open(&root).unwrap();
+        replacement.map_or_else(|| store.delete("long"), |short| store.put("long", short)).unwrap();
+        store.close().unwrap();
+        assert!(size(&root) < 1 << 20, "{replacement:?}: {}", size(&root));
+    }
+}
+
+#[test]
 fn space_comes_back_in_the_background_while_the_store_is_open() {
     let root = folder();
     let store = GzStore::open(&root).unwrap();

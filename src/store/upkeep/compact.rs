@@ -24,7 +24,7 @@ impl Keeper {
         let small = version.segments.iter().map(|segment| segment.meta.tally.values).sum::<u64>()
             < SMALL_STORE_VALUES;
         let spent = recount.credit_bytes == 0 || recount.credit_records == 0;
-        // The clock catches what the credit cannot: a few short writes that kill long values.
+        // The clock catches what the credit's sample can miss: a long value killed among many writes.
         let timely = !(1..=MAX_RECOUNT_DELAY_MS).contains(&recount.after_ms.saturating_sub(now_ms));
         if !self.writer.settings.auto_compact
             || seq == schedule.counted_seq

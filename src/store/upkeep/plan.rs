@@ -72,9 +72,8 @@ impl Plan {
         self.dead_bytes() > self.live_bytes
     }
 
-    /// The bytes and records that can be written before dead space may pass its allowance, if each
-    /// kills about as much. Counts thus grow rarer as a store grows, and cost a constant for each
-    /// write.
+    /// The bytes and records that can be written or killed before dead space may pass its allowance.
+    /// Counts thus grow rarer as a store grows, and cost a constant for each write.
     pub fn credit(&self) -> (u64, u64) {
         let share = (self.allowance().saturating_sub(self.dead_bytes()) as f64
             / self.live_bytes.max(1) as f64)

@@ -9,12 +9,15 @@ use crate::format::control::Settings;
 use crate::format::manifest::SegmentMeta;
 use crate::format::names::{self, SegmentName};
 use crate::format::node::Address;
-use crate::index::{Home, Run, RunWriter};
+use crate::index::{Home, Run, RunWriter, lookup};
 use crate::journal::Journal;
 use crate::segment::{self, Draft, Segment, SegmentWriter};
 use crate::store::config::block_size;
 use crate::store::version::{Catalog, Version};
 use crate::threads::{Pool, Task, lock};
+
+/// How many of a journal's keys are looked up, to estimate how much its writes have made dead.
+const SAMPLED_KEYS: usize = 1024;
 
 /// The encoding for one journal: the store's at the moment that work on the journal starts, which
 /// lets a new dictionary reach the journals that are still waiting.
@@ -124,11 +127,19 @@ impl Appender {
             .range(..)
             .try_for_each(|(key, number)| run.push(key, addresses[number as usize]))?;
         let run = run.finish()?;
+        let stride = reach.records.div_ceil(SAMPLED_KEYS).max(1);
+        let killed = journal
+            .table()
+            .range(..)
+            .step_by(stride)
+            .map(|(key, _)| stored_bytes(&catalog, key))
+            .fold(0, u64::saturating_add)
+            .saturating_mul(stride as u64);
         // Or a power cut could leave an index that is ahead of the data, and no journal.
         writer.sync()?;
         catalog.publish(|version| {
             set_last(version, &writer.meta);
-            add_run(version, run, writer.meta.len - len_before);
+            add_run(version, run, writer.meta.len - len_before, killed);
         })?;
         disk.discard(Folder::Journal, &names::journal(journal.first_seq));
         Ok(())
@@ -192,7 +203,8 @@ impl Appender {
     ) -> Result<()> {
         self.seal()?;
         let disk = self.catalog.current().disk().clone();
-        let mut run = None;
+        let (mut run, killed) =
+            (None, value.map_or(0, |(key, _)| stored_bytes(&self.catalog, key)));
         if let Some((key, address)) = value {
             let mut run_writer = RunWriter::new(&Home { disk: disk.clone(), in_memory: false })?;
             run_writer.push(key, Some(address))?;
@@ -206,7 +218,7 @@ impl Appender {
         disk.sync_folder(Folder::Segments)?;
         self.catalog.publish(|version| {
             version.segments.push(Segment::new(&version.shelf, writer.meta.clone()));
-            run.into_iter().for_each(|run| add_run(version, run, writer.meta.len));
+            run.into_iter().for_each(|run| add_run(version, run, writer.meta.len, killed));
         })
     }
 }
@@ -217,9 +229,18 @@ fn set_last(version: &mut Version, meta: &SegmentMeta) {
     }
 }
 
-fn add_run(version: &mut Version, run: Arc<Run>, stored_bytes: u64) {
+/// The room that `key`'s value takes in the segments. This only decides when dead space is counted,
+/// so an index that cannot be read is for the reads that need it to report.
+fn stored_bytes(catalog: &Catalog, key: &[u8]) -> u64 {
+    lookup(&catalog.current().runs, key).ok().flatten().map_or(0, |address| address.stored)
+}
+
+/// Adds the run for `written` new bytes of a segment, which made about `killed` older bytes dead.
+fn add_run(version: &mut Version, run: Arc<Run>, written: u64, killed: u64) {
+    // What is killed and not replaced counts twice: dead space grows, and its allowance shrinks.
+    let spent = written.max(killed).saturating_add(killed.saturating_sub(written));
     let recount = &mut version.state.recount;
-    recount.credit_bytes = recount.credit_bytes.saturating_sub(stored_bytes);
+    recount.credit_bytes = recount.credit_bytes.saturating_sub(spent);
     recount.credit_records = recount.credit_records.saturating_sub(run.count());
     version.runs.push(run);
 }
