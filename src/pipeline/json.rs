@@ -16,6 +16,9 @@ fn not_json(cause: impl fmt::Display) -> Error {
 }
 
 fn not_a_document(cause: serde_json::Error) -> Error {
+    if cause.is_io() {
+        return Error::Rejected(format!("cannot be read: {}", io::Error::from(cause)));
+    }
     if cause.line() > 1 && cause.to_string().starts_with("trailing characters") {
         return Error::Rejected(format!(
             "not one JSON document: more starts at line {}, as in JSON Lines",
@@ -43,7 +46,7 @@ pub fn minify(bytes: &mut Vec<u8>) -> Result<()> {
 /// Checks a document that is too long to hold.
 pub fn check_stream(input: impl Read) -> Result<()> {
     let mut input = BufReader::new(Utf8 { input, unfinished: Vec::new() });
-    skip_bom(&mut input).map_err(not_json)?;
+    skip_bom(&mut input).map_err(|cause| not_a_document(serde_json::Error::io(cause)))?;
     serde_json::from_reader::<_, IgnoredAny>(input).map(drop).map_err(not_a_document)
 }
 

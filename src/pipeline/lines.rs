@@ -49,9 +49,10 @@ impl Lines {
     /// Otherwise an object on a line inside it would pass for a record.
     fn take_other_shape(&mut self) -> Option<String> {
         let first = &self.ahead[0].1;
+        let count = |brace| first.iter().filter(|&&byte| byte == brace).count();
         let shape = match (first.first(), first.last()) {
             (Some(b'['), _) => "a JSON array, not JSON Lines; `jq -c '.[]'` converts it",
-            (Some(b'{'), last) if last != Some(&b'}') => {
+            (Some(b'{'), last) if last != Some(&b'}') || count(b'{') != count(b'}') => {
                 "pretty-printed JSON, not JSON Lines; `jq -c .` converts it"
             }
             _ => return None,
@@ -64,6 +65,7 @@ impl Lines {
             text.extend(self.ahead[lines].1.iter().chain(b"\n"));
             lines += 1;
             match json::extent(&text) {
+                Extent::Whole if lines == 1 && text.starts_with(b"{") => return None,
                 Extent::Whole => {
                     self.ahead.drain(..lines);
                     return Some(format!("this is {shape}"));

@@ -342,6 +342,8 @@ fn a_store_is_pruned_recompressed_damaged_and_repaired() {
     store.close().unwrap();
     assert_eq!(shell.json("prune s --older-than 30d", 0), json!({"deleted": 1}));
     assert!(shell.run("prune s --older-than 1m", 2).err.contains("ambiguous"));
+    let endless = "prune s --older-than 18446744073709551615s1000ms";
+    assert!(shell.run(endless, 2).err.contains("12 digits"));
     shell.run("dictionary s", 1);
     let stats = shell.json("compact s --dictionary", 0);
     assert_eq!(
@@ -409,4 +411,27 @@ fn an_export_counts_every_record_that_damage_took() {
     store.close().unwrap();
     edit(&cut.path, |bytes| bytes.truncate(cut.bytes.start as usize));
     assert_eq!(shell.exported("export s out --format dump", 1), [40, 60]);
+}
+
+#[test]
+fn an_export_goes_on_past_a_long_value_that_is_damaged() {
+    let shell = Shell::with(&[]);
+    let (store, long) = (shell.store("s"), format!("[{}0]", "1234567,".repeat(700_000)));
+    for (key, value) in [("a", "1"), ("long", &long), ("z", "2")] {
+        store.put(key, value).unwrap();
+    }
+    let location = store.locate("long").unwrap().unwrap();
+    store.close().unwrap();
+    edit(&location.path, |bytes| bytes[location.bytes.end as usize - 100] ^= 1);
+    for format in ["dump", "json", "files"] {
+        assert_eq!(shell.exported(&format!("export s {format} --format {format}"), 1), [2, 1]);
+        let err = shell.run(&format!("export s {format}2 --format {format}"), 1).err;
+        assert!(err.contains("long") && err.contains("damaged") && !err.contains("JSON"), "{err}");
+    }
+}
+
+#[test]
+fn a_glob_ignores_the_case_of_any_letter() {
+    let shell = Shell::with(&[("in/ÉTÉ.HTML", b""), ("in/été.html", b""), ("in/hiver.html", b"")]);
+    assert_eq!(shell.counts("ingest s in --glob Été.*", 0), [2, 0, 0, 0]);
 }

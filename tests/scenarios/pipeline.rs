@@ -231,12 +231,20 @@ fn an_array_or_a_pretty_printed_file_is_called_what_it_is() {
 }
 
 #[test]
+fn a_brace_in_a_string_is_only_text() {
+    let (records, rejections) = read_lines(r#"{"id":"{"}"#);
+    assert_eq!((records, rejections), (vec![r#"{ {"id":"{"}"#.into()], vec![]));
+}
+
+#[test]
 fn only_the_lines_of_a_pretty_printed_document_are_lost_with_it() {
     let cases = [
         ("{\"id\":1,\"parts\":[\n{\"id\":2}\n]}\n{\"id\":3}", 1),
         ("# a title\n{\n\"parts\":[\n{\"id\":2}\n]}\n{\"id\":3}", 2),
         ("{\"id\":1,\"text\":\"cut\nnonsense\n  {\"id\":3}", 2),
         ("{\"id\":1,\"cut\":\n{\"id\":3}", 1),
+        ("{\"id\":1,\"cut\":{}\n{\"id\":3}", 1),
+        ("{\"id\":1,\"a\":{}\n,\"b\":\n{\"id\":2}\n}\n{\"id\":3}", 1),
     ];
     for (text, rejected) in cases {
         let (records, rejections) = read_lines(text);

@@ -105,6 +105,10 @@ fn age(text: &str) -> Result<Duration, String> {
     {
         return Err("m is ambiguous; write min or months".into());
     }
+    // The parser panics where seconds only just fit in 64 bits.
+    if text.split(char::is_alphabetic).any(|number| number.matches(char::is_numeric).count() > 12) {
+        return Err("a number may have at most 12 digits".into());
+    }
     humantime::parse_duration(&text.to_lowercase()).map_err(|cause| cause.to_string())
 }
 
@@ -119,7 +123,7 @@ pub struct Encoding {
     /// gzip, deflate, zstd, lz4, snappy, bzip2, lzo or lzop [default: the store's, or gzip]
     #[arg(long, value_parser = codec)]
     codec: Option<Codec>,
-    /// The codec's compression level
+    /// The codec's compression level [default: the store's, or with --codec that codec's usual one]
     #[arg(long, allow_negative_numbers = true)]
     level: Option<i32>,
     /// Compress with zstd and a dictionary trained on the values

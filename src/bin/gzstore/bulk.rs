@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 
-use globset::GlobBuilder;
+use globset::Glob;
 use gzstore::pipeline::{Files, Pipeline, Record, RollingFiles, Sink, Source, Summary, Written};
 use gzstore::{CodecFactory, GzStore};
 
@@ -16,11 +16,10 @@ use crate::tree::Tree;
 fn files(source: &Path, glob: Option<&str>) -> Outcome<Files> {
     source.metadata().map_err(about("read", source))?;
     let Some(glob) = glob else { return Ok(Files::new(source)) };
-    let matcher = GlobBuilder::new(glob.trim_start_matches("./"))
-        .case_insensitive(true)
-        .build()?
-        .compile_matcher();
-    Ok(Files::new(source).filter(move |path| matcher.is_match(path)))
+    // The matcher's own option folds only ASCII.
+    let fold = |text: &str| String::from_iter(text.chars().flat_map(char::to_lowercase));
+    let matcher = Glob::new(&fold(glob.trim_start_matches("./")))?.compile_matcher();
+    Ok(Files::new(source).filter(move |path| matcher.is_match(fold(&path.to_string_lossy()))))
 }
 
 fn minify(record: Record) -> gzstore::Result<Vec<Record>> {

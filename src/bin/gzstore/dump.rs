@@ -28,6 +28,15 @@ pub struct Dump(pub RollingFiles);
 
 impl Sink for Dump {
     fn write(&mut self, record: Record) -> gzstore::Result<Written> {
+        if record.value.as_bytes().is_none() {
+            // Lines cannot be taken back, so damage has to show before the first is written.
+            io::copy(&mut record.value.reader()?, &mut io::sink()).map_err(|cause| match cause
+                .kind()
+            {
+                io::ErrorKind::InvalidData => Error::Rejected(cause.to_string()),
+                _ => Error::External(cause.into()),
+            })?;
+        }
         let (mut value, len) = (record.value.reader()?, record.value.size_hint());
         let time_ms = match record.time.unwrap_or_else(SystemTime::now).duration_since(UNIX_EPOCH) {
             Ok(after) => after.as_millis() as i128,
