@@ -172,7 +172,11 @@ pub fn key_of(line: &[u8], field: &str) -> Result<Vec<u8>> {
         .and_then(|members| parser.end().map(|()| members))
         .map_err(|cause| {
             let cause = cause.to_string().replace(" at line 1 column ", " at column ");
-            if line.starts_with('{') {
+            if line.contains("}\r{") {
+                Error::Rejected(
+                    "these lines end in CR alone, where JSON Lines has LF or CRLF".into(),
+                )
+            } else if line.starts_with('{') {
                 not_json(cause)
             } else {
                 Error::Rejected(format!("not a JSON object: {cause:.200}"))

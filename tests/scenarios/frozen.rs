@@ -1,5 +1,6 @@
 //! Stores written in format 1, which every later release must open whole. Never rewrite them.
 
+use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
 use gzstore::{Attributes, Batch, CodecFactory, Options};
@@ -55,6 +56,14 @@ fn names() -> [&'static str; 11] {
         "parts",
         "killed",
     ]
+}
+
+fn copy_folder(from: &Path, to: &Path) {
+    for (path, bytes) in files(from) {
+        let copy = to.join(path.strip_prefix(from).unwrap());
+        std::fs::create_dir_all(copy.parent().unwrap()).unwrap();
+        std::fs::write(copy, bytes).unwrap();
+    }
 }
 
 #[test]

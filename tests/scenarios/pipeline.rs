@@ -192,7 +192,7 @@ fn json_lines_read_the_same_however_they_were_saved() {
 fn a_bad_line_is_named_with_its_cause_and_the_rest_go_on() {
     let (records, rejections) = read_lines(
         &b"{\"id\":\n{\"ID\":1}\n\n{\"id\":null}\n{\"id\":1,\"id\":2}\n[1]\n\
-           {\"id\":\"\xe9\"}\n{\"id\":1} x\n{\"id\":9}\n"[..],
+           {\"id\":\"\xe9\"}\n{\"id\":1} x\n{\"id\":1}\r{\"id\":2}\r\n{\"id\":9}\n"[..],
     );
     let expected = [
         "in:1: not JSON: EOF while parsing a value at column 6",
@@ -202,6 +202,7 @@ fn a_bad_line_is_named_with_its_cause_and_the_rest_go_on() {
         "in:6: this is a JSON array",
         "in:7: not UTF-8",
         "in:8: not JSON: trailing characters at column 10",
+        "in:9: these lines end in CR alone",
     ];
     assert!(
         rejections.len() == 7

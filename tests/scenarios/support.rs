@@ -74,14 +74,6 @@ pub fn edit(path: &Path, change: impl FnOnce(&mut Vec<u8>)) {
     std::fs::write(path, bytes).unwrap();
 }
 
-pub fn copy_folder(from: &Path, to: &Path) {
-    for (path, bytes) in files(from) {
-        let copy = to.join(path.strip_prefix(from).unwrap());
-        std::fs::create_dir_all(copy.parent().unwrap()).unwrap();
-        std::fs::write(copy, bytes).unwrap();
-    }
-}
-
 pub fn assert_sound(store: impl AsRef<Path>) {
     assert_eq!(GzStore::verify(store).unwrap().damage, []);
 }
