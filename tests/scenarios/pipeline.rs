@@ -205,7 +205,7 @@ fn a_bad_line_is_named_with_its_cause_and_the_rest_go_on() {
         "in:9: these lines end in CR alone",
     ];
     assert!(
-        rejections.len() == 7
+        rejections.len() == expected.len()
             && rejections.iter().zip(expected).all(|(found, start)| found.starts_with(start)),
         "{rejections:#?}"
     );
