@@ -342,8 +342,9 @@ fn a_store_is_pruned_recompressed_damaged_and_repaired() {
     store.close().unwrap();
     assert_eq!(shell.json("prune s --older-than 30d", 0), json!({"deleted": 1}));
     assert!(shell.run("prune s --older-than 1m", 2).err.contains("ambiguous"));
-    let endless = "prune s --older-than 18446744073709551615s1000ms";
-    assert!(shell.run(endless, 2).err.contains("12 digits"));
+    for endless in ["18446744073709551615s1000ms", "584542046090y19759215s1000ms"] {
+        assert!(shell.run(&format!("prune s --older-than {endless}"), 2).err.contains("12 digits"));
+    }
     shell.run("dictionary s", 1);
     let stats = shell.json("compact s --dictionary", 0);
     assert_eq!(

@@ -105,9 +105,9 @@ fn age(text: &str) -> Result<Duration, String> {
     {
         return Err("m is ambiguous; write min or months".into());
     }
-    // The parser panics where seconds only just fit in 64 bits.
-    if text.split(char::is_alphabetic).any(|number| number.matches(char::is_numeric).count() > 12) {
-        return Err("a number may have at most 12 digits".into());
+    // The parser panics where the seconds only just fit in 64 bits, which takes 12 digits of years.
+    if text.matches(char::is_numeric).count() >= 12 {
+        return Err("an age must have fewer than 12 digits".into());
     }
     humantime::parse_duration(&text.to_lowercase()).map_err(|cause| cause.to_string())
 }
