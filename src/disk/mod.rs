@@ -188,10 +188,10 @@ impl Disk {
         }
     }
 
-    /// Makes durable every name on the way to the root folder.
-    pub fn sync_ancestors(&self) -> Result<()> {
+    /// Makes durable the last `count` names on the way to the root folder.
+    pub fn sync_ancestors(&self, count: usize) -> Result<()> {
         use io::ErrorKind::{InvalidInput, PermissionDenied, ReadOnlyFilesystem, Unsupported};
-        for folder in self.root.ancestors().skip(1) {
+        for folder in self.root.ancestors().skip(1).take(count) {
             if let Err(cause) = self.fs.sync_folder(folder) {
                 match cause.kind() {
                     // It may be entered but not read, or is on a file system that has no syncs.

@@ -24,11 +24,10 @@ use crate::segment::Shelf;
 /// Takes the lock of a store, or of a folder that may become one.
 pub fn lock(disk: &Disk) -> Result<Lock> {
     disk.create_folder(Folder::Root)?;
-    if !disk.list(Folder::Root)?.iter().any(|name| name == names::MANIFEST) {
-        // Or a power cut could take the whole store, however well its files are synced. Any of
-        // these folders may be the work of a writer that was killed.
-        disk.sync_ancestors()?;
-    }
+    // Or a power cut could take the whole store, however well its files are synced. One that exists
+    // may have just been moved here, and above a new one any folder may be a killed writer's work.
+    let exists = disk.list(Folder::Root)?.iter().any(|name| name == names::MANIFEST);
+    disk.sync_ancestors(if exists { 1 } else { usize::MAX })?;
     let lock = disk.lock(names::LOCK)?;
     Folder::STANDARD.into_iter().try_for_each(|folder| disk.create_folder(folder))?;
     // Or a power cut could lose a new folder, or a manifest that a killed writer had just renamed.

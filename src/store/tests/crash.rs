@@ -12,6 +12,7 @@ use super::workload::{Step, Workload};
 use super::{
     Contents, Outcome, STORE, contents, damage, ensure, for_seeds, options, salvage, verify_clean,
 };
+use crate::disk::FileSystem;
 use crate::disk::sim::{Image, Sim, Site};
 use crate::format::names::{self, SegmentName};
 use crate::{Error, GzStore};
@@ -227,6 +228,22 @@ fn folders_that_a_killed_writer_made_survive_a_power_cut() {
         let rebooted = Sim::new(sim.image().after_power_cut(|_| 0));
         assert!(options(&rebooted).open(path).unwrap().contains("key").unwrap());
     }
+}
+
+#[test]
+fn a_store_that_was_just_copied_into_place_survives_a_power_cut() {
+    let sim = Sim::default();
+    drop(options(&sim).open(STORE).unwrap());
+    let manifest =
+        sim.image().files().into_iter().find(|(path, _)| path.ends_with(names::MANIFEST));
+    sim.create_folder("/data/copy".as_ref()).unwrap();
+    let copied = Path::new("/data/copy").join(names::MANIFEST);
+    let sim = Sim::new(sim.image().with_file(&copied, Some(&manifest.unwrap().1)));
+    let store = options(&sim).open("/data/copy").unwrap();
+    store.put("key", "value").unwrap();
+    store.close().unwrap();
+    let rebooted = Sim::new(sim.image().after_power_cut(|_| 0));
+    assert!(options(&rebooted).open("/data/copy").unwrap().contains("key").unwrap());
 }
 
 #[test]

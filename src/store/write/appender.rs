@@ -203,8 +203,8 @@ impl Appender {
     ) -> Result<()> {
         self.seal()?;
         let disk = self.catalog.current().disk().clone();
-        let (mut run, killed) =
-            (None, value.map_or(0, |(key, _)| stored_bytes(&self.catalog, key)));
+        let killed = value.map_or(0, |(key, _)| stored_bytes(&self.catalog, key));
+        let mut run = None;
         if let Some((key, address)) = value {
             let mut run_writer = RunWriter::new(&Home { disk: disk.clone(), in_memory: false })?;
             run_writer.push(key, Some(address))?;
