@@ -105,7 +105,14 @@ pub enum Error {
         /// The store's folder.
         path: PathBuf,
     },
-    /// An earlier write or sync failed. Reads go on; writes need a reopen.
+    /// A writer was used in a child of the process that opened it. Nothing was changed.
+    #[error("{} was opened for writing before a fork, so only the parent process can write", path.display())]
+    #[non_exhaustive]
+    Forked {
+        /// The store's folder.
+        path: PathBuf,
+    },
+    /// A sync failed, or a worker panicked. Reads go on; writes need a reopen.
     #[error("{} takes no writes until it is reopened, after: {cause}", path.display())]
     #[non_exhaustive]
     Poisoned {
@@ -114,7 +121,8 @@ pub enum Error {
         /// The earlier error's message.
         cause: String,
     },
-    /// Another handle compacted away a file that this snapshot or iterator needs.
+    /// A file that this snapshot or iterator needs was compacted away, and could not be kept open
+    /// because the process had run out of memory maps.
     #[error("{} was compacted away by the writer; refresh and read again", path.display())]
     #[non_exhaustive]
     Stale {
@@ -164,8 +172,24 @@ impl Error {
         matches!(self, Self::Corrupt { .. })
     }
 
+    pub(crate) fn is_io(&self, kind: io::ErrorKind) -> bool {
+        matches!(self, Self::Io { cause, .. } if cause.kind() == kind)
+    }
+
     pub(crate) fn is_not_found(&self) -> bool {
-        matches!(self, Self::Io { cause, .. } if cause.kind() == io::ErrorKind::NotFound)
+        self.is_io(io::ErrorKind::NotFound)
+    }
+
+    /// The same error again, for one failure that several calls must report.
+    pub(crate) fn duplicate(&self) -> Self {
+        match self {
+            Self::Io { operation, path, cause } => {
+                Self::io(operation, path, io::Error::new(cause.kind(), cause.to_string()))
+            }
+            Self::Corrupt { path, offset, reason } => Self::corrupt(path, *offset, reason),
+            Self::NotAStore { path, reason } => Self::NotAStore { path: path.clone(), reason },
+            other => Self::External(other.to_string().into()),
+        }
     }
 
     pub(crate) fn is_failed_sync(&self) -> bool {
@@ -192,30 +216,30 @@ impl From<Error> for io::Error {
 }
 
 /// Runs `work`, turning a panic into an error.
-pub(crate) fn contain<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+pub(crate) fn catch_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| Err(Error::from_panic(&*panic)))
 }
 
 /// Separates the errors that a caller can work around from those that it must pass on.
-pub(crate) trait Tolerate<T> {
+pub(crate) trait ResultExt<T> {
     /// `None` if the file does not exist.
-    fn found(self) -> Result<Option<T>>;
+    fn none_if_missing(self) -> Result<Option<T>>;
     /// `None` if the file does not exist or is damaged.
-    fn intact(self) -> Result<Option<T>>;
+    fn none_if_damaged(self) -> Result<Option<T>>;
 }
 
-impl<T> Tolerate<T> for Result<T> {
-    fn found(self) -> Result<Option<T>> {
+impl<T> ResultExt<T> for Result<T> {
+    fn none_if_missing(self) -> Result<Option<T>> {
         match self {
             Err(error) if error.is_not_found() => Ok(None),
             other => other.map(Some),
         }
     }
 
-    fn intact(self) -> Result<Option<T>> {
+    fn none_if_damaged(self) -> Result<Option<T>> {
         match self {
             Err(error) if error.is_corrupt() => Ok(None),
-            other => other.found(),
+            other => other.none_if_missing(),
         }
     }
 }

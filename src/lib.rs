@@ -58,7 +58,7 @@ pub use codec::{CodecFactory, CompressionCodec, DeflateCodec, GzipCodec};
 pub use error::{Error, Result};
 pub use format::{MAX_KEY_LEN, MAX_METADATA_LEN, MAX_VALUE_LEN};
 pub use progress::Progress;
-#[cfg(fuzzing)]
+#[cfg(gzstore_fuzzing)]
 pub use store::fuzz::read_with_edited_file;
 pub use store::{
     Attributes, Batch, Damage, Entry, GzStore, Iter, Location, Options, RepairReport, Scan,

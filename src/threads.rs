@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak, mpsc};
 use std::thread::{self, JoinHandle};
 
-use crate::error::{Error, Result, contain};
+use crate::error::{Error, Result, catch_panic};
 
 /// Takes a lock even if a thread panicked under it: panics reach callers as errors instead.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -32,18 +32,20 @@ pub struct Pool {
 }
 
 impl Pool {
-    pub fn new(threads: usize) -> Result<Self> {
+    /// Starts up to `threads` workers. At the system's limit there are fewer, or none.
+    pub fn new(threads: usize) -> Self {
         let (sender, receiver) = mpsc::channel::<Weak<dyn Runnable>>();
         let receiver = Arc::new(Mutex::new(receiver));
         let mut pool = Self { jobs: (threads > 0).then_some(sender), workers: Vec::new() };
         for _ in 0..threads.min(256) {
             let receiver = receiver.clone();
-            pool.workers.push(spawn("gzstore-pack", move || {
+            let started = spawn("gzstore-pack", move || {
                 let next = || lock(&receiver).recv().ok();
                 std::iter::from_fn(next).filter_map(|job| job.upgrade()).for_each(|job| job.run());
-            })?);
+            });
+            pool.workers.extend(started);
         }
-        Ok(pool)
+        pool
     }
 
     pub fn threads(&self) -> usize {
@@ -132,7 +134,7 @@ trait Runnable: Send + Sync {
 impl<T: Send> Runnable for Slot<T> {
     fn run(&self) {
         let Some(job) = lock(&self.job).take() else { return };
-        let result = contain(job);
+        let result = catch_panic(job);
         *lock(&self.result) = Some(result);
         self.finished.notify_one();
     }

@@ -1,7 +1,7 @@
 //! Derives index entries from blocks. Writing, replay and rebuilding all go through here.
 
 use crate::format::block::Block;
-use crate::format::manifest::Tally;
+use crate::format::manifest::{Contents, Usage};
 use crate::format::node::Address;
 use crate::format::record::{Place, Record, Records};
 use crate::format::{MAX_VALUE_LEN, Parsed, require};
@@ -12,14 +12,14 @@ const BROKEN: &str = "the parts of a value do not follow each other";
 #[derive(Default)]
 pub struct Indexer {
     position: u64,
-    pub tally: Tally,
+    pub contents: Contents,
     /// The value whose last part is still to come.
     unfinished: Option<(Vec<u8>, Address)>,
 }
 
 impl Indexer {
-    pub fn new(position: u64, tally: Tally) -> Self {
-        Self { position, tally, unfinished: None }
+    pub fn new(position: u64, contents: Contents) -> Self {
+        Self { position, contents, unfinished: None }
     }
 
     /// Where the value that is still unfinished starts.
@@ -45,7 +45,8 @@ impl Indexer {
             total += weight(&record, &place);
         }
         require(total > 0 || self.unfinished.is_none(), BROKEN)?;
-        self.tally.empty_run = if records.plain_len == 0 { self.tally.empty_run + 1 } else { 0 };
+        self.contents.empty_run =
+            if records.plain_len == 0 { self.contents.empty_run + 1 } else { 0 };
         records.rewind();
         while let Some((record, place)) = records.read()? {
             let stored = (block.head.len as u64 * weight(&record, &place) / total).max(1);
@@ -68,14 +69,11 @@ impl Indexer {
                 require(record.value_offset == 0, BROKEN)?;
             }
             self.unfinished = record.more.then(|| (record.key.to_vec(), address));
-            let tally = &mut self.tally;
             if record.tombstone {
-                tally.tombstone_bytes += stored;
+                self.contents.tombstone_bytes += stored;
                 emit(record.key, None);
             } else if !record.more {
-                tally.values += 1;
-                tally.raw_bytes += address.len;
-                tally.value_bytes += address.stored;
+                self.contents.all.add(Usage::of(&address));
                 emit(record.key, Some(address));
             }
         }

@@ -4,28 +4,34 @@
 mod encoding;
 mod indexer;
 mod packer;
+mod reader;
 pub mod value;
-mod walker;
+mod walk;
 
 use std::borrow::Cow;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
 pub use encoding::{Dictionary, Encoding};
 pub use indexer::Indexer;
 pub use packer::{PART_LEN, Packer, parts};
-pub use walker::Walker;
+pub use reader::BlockReader;
+pub use walk::{Check, Event, Flaw, walk};
 
 use crate::disk::File;
 use crate::error::{Error, Result};
 use crate::format::Parsed;
-use crate::format::block::{Binding, Block, CUT, MAX_ENVELOPE_LEN};
+use crate::format::block::{Block, CUT, Framing, MAX_ENVELOPE_LEN};
 
 /// A journal or a segment, up to some length.
 pub trait BlockFile: Send + Sync {
     fn path(&self) -> &Path;
 
-    fn binding(&self) -> Binding;
+    fn framing(&self) -> Framing;
+
+    /// What the addresses of its values call this file.
+    fn position(&self) -> u64;
 
     /// The open file, for reading in sequence.
     fn file(&self) -> Result<Arc<File>>;
@@ -44,16 +50,21 @@ impl dyn BlockFile + '_ {
         parsed.map_err(|reason| Error::corrupt(self.path(), offset, reason))
     }
 
+    /// Reads the blocks in `range` in sequence.
+    pub fn blocks(&self, range: Range<u64>) -> Result<BlockReader> {
+        Ok(BlockReader::new(self.file()?, self.framing(), range))
+    }
+
     /// Reads the directory of the block at `offset`, with a first read of about `likely_len` bytes.
     #[inline]
     pub fn directory(&self, offset: u64, likely_len: usize) -> Result<Block<'_>> {
-        let binding = self.binding();
+        let framing = self.framing();
         let mut bytes = self.bytes(offset, likely_len.max(MAX_ENVELOPE_LEN))?;
-        let (_, end) = self.at(offset, binding.envelope.directory_bounds(offset, &bytes))?;
+        let (_, end) = self.at(offset, framing.envelope.directory_bounds(offset, &bytes))?;
         if bytes.len() < end {
             bytes = self.bytes(offset, end)?;
         }
-        let head = self.at(offset, binding.parse(offset, &bytes))?;
+        let head = self.at(offset, framing.parse(offset, &bytes))?;
         Ok(Block { offset, head, bytes })
     }
 

@@ -6,7 +6,7 @@ use super::Encoding;
 use crate::error::Result;
 use crate::format::block::{Block, Envelope, Kind, MAX_GZIP_DIRECTORY_LEN, NEWLINE_MEMBER};
 use crate::format::bytes::put_varint;
-use crate::format::record::{Record, RecordsWriter, Stamp};
+use crate::format::record::{Record, RecordsWriter, WriteHeader};
 
 /// A longer value is cut into parts of this length, each in a block of its own.
 pub const PART_LEN: usize = 2 << 20;
@@ -36,7 +36,7 @@ pub struct Packer {
     /// `None` for a journal, whose blocks are not compressed and get no newlines.
     encoding: Option<Arc<Encoding>>,
     /// What the next journal block says about its write.
-    pub stamp: Stamp,
+    pub write_header: WriteHeader,
     /// The finished blocks.
     pub blocks: Vec<u8>,
     block_size: usize,
@@ -101,8 +101,8 @@ impl Packer {
             self.body.extend_from_slice(if apart { NEWLINE_MEMBER } else { &[] });
             (encoding.envelope, Kind::Records, &self.body)
         } else {
-            self.stamp.put(&mut self.lead);
-            self.stamp.ordinal += 1;
+            self.write_header.put(&mut self.lead);
+            self.write_header.ordinal += 1;
             (Envelope::Private, Kind::JournalRecords, &self.plain)
         };
         put_varint(&mut self.lead, self.plain.len() as u64);

@@ -67,7 +67,7 @@ fn first_member<'a>(
     lone_newline: bool,
 ) -> Result<(&'a [u8], usize)> {
     let body = file.at(block.offset, block.body())?;
-    if file.binding().envelope == Envelope::Gzip && lone_newline {
+    if file.framing().envelope == Envelope::Gzip && lone_newline {
         return Ok((
             file.at(block.offset, body.strip_suffix(NEWLINE_MEMBER).ok_or(MALFORMED))?,
             plain_len - 1,
@@ -178,7 +178,7 @@ pub fn read(file: &dyn BlockFile, key: &[u8], address: &Address, out: &mut Vec<u
 
 /// The value as a gzip member made of the stored bytes, if it has such a member to itself.
 pub fn stored_gzip(file: &dyn BlockFile, key: &[u8], address: &Address) -> Result<Option<Vec<u8>>> {
-    if file.binding().envelope != Envelope::Gzip {
+    if file.framing().envelope != Envelope::Gzip {
         return Ok(None);
     }
     let block = file.block(address.offset, likely_len(address))?;

@@ -1,4 +1,4 @@
-//! Read-only memory maps: the crate's only `unsafe`.
+//! Read-only memory maps.
 
 use std::fs::File;
 use std::ops::{Deref, Range};
@@ -7,10 +7,15 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use memmap2::{Mmap, MmapOptions};
 
 /// Linux allows a process about 65,000 maps. Past this share of them, files are read instead.
-const MAX_MAPS: usize = 16_384;
+const MAX_MAPS: usize = 40_000;
 static MAPS: AtomicUsize = AtomicUsize::new(0);
 
-pub struct Map(Mmap);
+/// The first bytes of a file. They stay readable after the file has lost its name.
+pub enum Map {
+    File(Mmap),
+    #[cfg(any(test, gzstore_fuzzing))]
+    Simulated(std::sync::Arc<[u8]>),
+}
 
 impl Map {
     /// Maps the first `len` bytes of `file`, or all of it if it is shorter.
@@ -29,31 +34,39 @@ impl Map {
         // Without this hint, each cold get would read far beyond its block.
         #[cfg(unix)]
         let _ = map.advise(memmap2::Advice::Random);
-        Some(Self(map))
+        Some(Self::File(map))
     }
 
     /// Asks for `range` to be read in one go, rather than a page at each fault.
     #[cfg_attr(not(unix), allow(unused_variables))]
     pub fn prefetch(&self, range: Range<usize>) {
-        #[cfg(unix)]
-        let _ = self.0.advise_range(
-            memmap2::Advice::WillNeed,
-            range.start,
-            range.end.min(self.len()).saturating_sub(range.start),
-        );
+        let len = range.end.min(self.len()).saturating_sub(range.start);
+        match self {
+            #[cfg(unix)]
+            Self::File(map) => _ = map.advise_range(memmap2::Advice::WillNeed, range.start, len),
+            #[cfg(any(test, gzstore_fuzzing, not(unix)))]
+            _ => {}
+        }
     }
 }
 
 impl Deref for Map {
     type Target = [u8];
 
+    #[inline]
     fn deref(&self) -> &[u8] {
-        &self.0
+        match self {
+            Self::File(map) => map,
+            #[cfg(any(test, gzstore_fuzzing))]
+            Self::Simulated(bytes) => bytes,
+        }
     }
 }
 
 impl Drop for Map {
     fn drop(&mut self) {
-        MAPS.fetch_sub(1, Relaxed);
+        if matches!(self, Self::File(_)) {
+            MAPS.fetch_sub(1, Relaxed);
+        }
     }
 }

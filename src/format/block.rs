@@ -21,7 +21,7 @@ pub const PLAIN_GZIP_HEADER: &[u8] = b"\x1f\x8b\x08\0\0\0\0\0\0\xff";
 /// A whole gzip member that inflates to one newline.
 pub const NEWLINE_MEMBER: &[u8] =
     b"\x1f\x8b\x08\0\0\0\0\0\0\xff\xe3\x02\0\x93\x06\xd7\x32\x01\0\0\0";
-const GZIP_MAGIC: &[u8] = b"\x1f\x8b\x08\x04\0\0\0\0\0\xff";
+pub const GZIP_MAGIC: &[u8] = b"\x1f\x8b\x08\x04\0\0\0\0\0\xff";
 const SKIPPABLE_MAGIC: &[u8] = b"\x57\x2a\x4d\x18";
 /// An empty zstd frame comes first in a file, as some readers refuse to start on a skippable one.
 const ZSTD_FILE_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd\x20\0\x01\0\0\x57\x2a\x4d\x18";
@@ -80,7 +80,7 @@ impl Envelope {
         Ok((start, start + len))
     }
 
-    /// Appends a block to `out`. [`Binding::bind`] must follow once the block's place is known.
+    /// Appends a block to `out`. [`Framing::bind`] must follow once the block's place is known.
     pub fn put_block(
         self,
         out: &mut Vec<u8>,
@@ -127,12 +127,12 @@ pub enum Kind {
 
 /// The file that a block belongs to.
 #[derive(Clone, Copy, Debug)]
-pub struct Binding {
+pub struct Framing {
     pub envelope: Envelope,
     pub file_id: u64,
 }
 
-impl Binding {
+impl Framing {
     /// A file's first block states the file's identity, so it cannot depend on it.
     fn seed(self, offset: u64) -> u32 {
         if offset == 0 { 0 } else { seed(self.file_id, offset) }
@@ -242,12 +242,12 @@ mod tests {
     #[test]
     fn a_block_is_sound_only_in_its_own_file_and_place() {
         for envelope in [Envelope::Gzip, Envelope::Zstd, Envelope::Private] {
-            let binding = Binding { envelope, file_id: 7 };
-            let bytes = binding.control_block(100, Kind::Mark, b"content");
-            assert_eq!(binding.parse(100, &bytes).unwrap().len, bytes.len());
-            assert!(binding.parse(101, &bytes).is_err());
-            assert!(Binding { envelope, file_id: 8 }.parse(100, &bytes).is_err());
-            assert!(binding.parse(100, &vec![0; bytes.len()]).is_err());
+            let framing = Framing { envelope, file_id: 7 };
+            let bytes = framing.control_block(100, Kind::Mark, b"content");
+            assert_eq!(framing.parse(100, &bytes).unwrap().len, bytes.len());
+            assert!(framing.parse(101, &bytes).is_err());
+            assert!(Framing { envelope, file_id: 8 }.parse(100, &bytes).is_err());
+            assert!(framing.parse(100, &vec![0; bytes.len()]).is_err());
         }
     }
 }

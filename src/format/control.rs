@@ -1,14 +1,12 @@
-//! The blocks that carry no records: a segment's header, and the marks that commit its contents.
-
-use std::path::Path;
+//! The blocks that carry no records: the headers of segments and journals, and marks.
 
 use bincode::{Decode, Encode};
 
-use super::block::{Binding, Block, Kind};
-use super::bytes::{Reader, put_signed, put_string, put_varint};
+use super::block::{Framing, Kind};
+use super::bytes::Reader;
+use super::history::WriteId;
 use super::record::MAX_SEQ;
-use super::{Parsed, names, put_version, require, take_version};
-use crate::error::{Error, Result};
+use super::{Parsed, names, put_item, put_version, require, take_item};
 
 /// The largest block size that a store can be set to, in bytes.
 pub const MAX_BLOCK_SIZE: u32 = 1 << 20;
@@ -34,8 +32,8 @@ impl Settings {
 }
 
 /// The first block of a segment.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Header {
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct SegmentHeader {
     pub store_id: u64,
     pub segment_id: u64,
     /// The identity of the dictionary in the next block, or 0.
@@ -43,94 +41,63 @@ pub struct Header {
     pub settings: Settings,
 }
 
-impl Header {
-    pub fn encode(&self) -> Vec<u8> {
-        let mut out = Vec::new();
-        put_version(&mut out);
-        for id in [self.store_id, self.segment_id, self.dictionary_id] {
-            out.extend(id.to_le_bytes());
-        }
-        let settings = &self.settings;
-        let flags = [
-            settings.dictionary,
-            settings.auto_compact,
-            settings.level.is_some(),
-            settings.block_size.is_some(),
-        ];
-        out.push(flags.iter().rev().fold(0, |bits, &flag| bits << 1 | u8::from(flag)));
-        put_string(&mut out, settings.codec.as_bytes());
-        put_signed(&mut out, settings.level.unwrap_or(0).into());
-        put_varint(&mut out, settings.block_size.unwrap_or(0).into());
-        put_varint(&mut out, settings.segment_size);
-        out
-    }
+/// The first block of a journal.
+#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
+pub struct JournalHeader {
+    pub store_id: u64,
+    pub first_seq: u64,
+    /// The epoch of the journal's writes.
+    pub epoch: u64,
+    /// The last write before that epoch.
+    pub base: WriteId,
+}
 
-    pub fn decode(block: &Block<'_>, path: &Path) -> Result<Self> {
-        let damaged = |reason| Error::corrupt(path, 0, reason);
-        require(block.head.kind == Kind::Header, "the segment has no header").map_err(damaged)?;
-        let mut input = Reader(block.content());
-        take_version(&mut input, path)?;
-        Self::take_fields(&mut input).map_err(damaged)
-    }
-
-    fn take_fields(input: &mut Reader<'_>) -> Parsed<Self> {
-        let (store_id, segment_id, dictionary_id) = (input.u64()?, input.u64()?, input.u64()?);
-        let flags = input.u8()?;
-        let settings = Settings {
-            dictionary: flags & 1 != 0,
-            auto_compact: flags & 2 != 0,
-            codec: String::from_utf8_lossy(input.string(names::MAX_CODEC_NAME_LEN)?).into(),
-            level: (flags & 4 != 0).then_some(input.signed()? as i32),
-            block_size: (flags & 8 != 0).then_some(input.at_most(MAX_BLOCK_SIZE.into())? as u32),
-            segment_size: input.varint()?,
-        };
-        settings.validate()?;
-        Ok(Self { store_id, segment_id, dictionary_id, settings })
+impl JournalHeader {
+    /// Whether the journal's epoch is that of `write`, or began right after it.
+    pub fn continues(&self, write: WriteId) -> bool {
+        self.epoch == write.epoch || self.base == write
     }
 }
 
-/// Says that the blocks before it are whole writes. Marks have one length, so the last one of a
-/// segment can be found from the end, and it repeats the identities in case the header is lost.
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// The content of a header's block.
+pub fn encode_header(header: impl Encode) -> Vec<u8> {
+    let mut out = Vec::new();
+    put_version(&mut out);
+    put_item(&mut out, header);
+    out
+}
+
+/// Says that the blocks before it are whole writes, and which other segments went with them.
+///
+/// Marks have one length, so the last one of a segment can be found from the end. They repeat the
+/// identities in case the header is lost.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
 pub struct Mark {
     pub store_id: u64,
     pub segment_id: u64,
-    /// The sequence number of the last write before the mark, in this segment or an earlier one.
-    pub seq: u64,
-    /// The segment ends here for good.
-    pub seal: bool,
+    /// The last write before the mark, in this segment or an earlier one.
+    pub write: WriteId,
+    /// Counts the store's marks from 1, in the order they were made. 0 in format 1.
+    pub number: u64,
+    /// The digest of all the store's other segments when the mark was made.
+    pub others: u64,
 }
 
 impl Mark {
-    const CONTENT_LEN: usize = 25;
+    pub const CONTENT_LEN: usize = 48;
 
-    pub fn block(&self, binding: Binding, offset: u64) -> Vec<u8> {
-        let mut content = [self.store_id, self.segment_id, self.seq].map(u64::to_le_bytes).concat();
-        content.push(self.seal.into());
-        binding.control_block(offset, Kind::Mark, &content)
+    pub fn block(&self, framing: Framing, offset: u64) -> Vec<u8> {
+        let mut content = Vec::new();
+        put_item(&mut content, self);
+        framing.control_block(offset, Kind::Mark, &content)
     }
 
-    pub fn block_len(binding: Binding) -> u64 {
-        binding.control_block(1, Kind::Mark, &[0; Self::CONTENT_LEN]).len() as u64
+    pub fn parse(content: &[u8]) -> Parsed<Self> {
+        let mark: Self = take_item(&mut Reader(content))?;
+        require(mark.is_in_range(), "the mark's numbers are out of range").map(|()| mark)
     }
 
-    /// The mark that `block` is, if it is one.
-    pub fn decode(block: &Block<'_>) -> Parsed<Option<Self>> {
-        (block.head.kind == Kind::Mark).then(|| Self::take(block.content())).transpose()
-    }
-
-    /// Reads a mark's block whose file is not known, and checks it against what it says itself.
-    pub fn decode_unbound(mut binding: Binding, offset: u64, bytes: &[u8]) -> Parsed<Self> {
-        let tail_len = Self::CONTENT_LEN + binding.envelope.empty_body().len();
-        let mark = Self::take(&bytes[bytes.len().saturating_sub(tail_len)..])?;
-        binding.file_id = mark.segment_id;
-        require(mark.block(binding, offset) == bytes, "no mark ends the segment").map(|()| mark)
-    }
-
-    fn take(content: &[u8]) -> Parsed<Self> {
-        let mut input = Reader(content);
-        let (store_id, segment_id, seq) = (input.u64()?, input.u64()?, input.u64()?);
-        require(seq <= MAX_SEQ, "the mark's sequence number is out of range")?;
-        Ok(Self { store_id, segment_id, seq, seal: input.u8()? == 1 })
+    pub fn is_in_range(&self) -> bool {
+        self.write.seq.max(self.number) <= MAX_SEQ
     }
 }

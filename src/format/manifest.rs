@@ -1,19 +1,23 @@
-//! The manifest: which files make up the store. The only user of bincode.
+//! The manifest: which files make up the store. It is a whole list, and then changes to it.
 
-use std::path::Path;
+use std::collections::BTreeMap;
 
-use bincode::config::{self, Config};
 use bincode::{Decode, Encode};
 
-use super::block::Binding;
+use super::block::Framing;
 use super::bytes::Reader;
 use super::control::{Mark, Settings};
+use super::filter::mix;
+use super::history::History;
 use super::names::SegmentName;
+use super::node::Address;
 use super::record::MAX_SEQ;
-use super::{MAX_TOTAL, Parsed, check, checksum, put_version, require, take_version};
-use crate::error::{Error, Result};
+use super::{MAX_TOTAL, Parsed, check, checksum, put_item, put_version, require};
+use super::{take_item, take_list};
 
 pub const MAGIC: &[u8] = b"gzstore\n";
+/// The magic, the version and the features.
+pub const PREAMBLE_LEN: usize = MAGIC.len() + 8;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Manifest {
@@ -29,143 +33,233 @@ pub struct Manifest {
 pub struct State {
     pub store_id: u64,
     pub settings: Settings,
-    pub recount: Recount,
+    pub history: History,
+    /// The number of the newest mark.
+    pub marks: u64,
+    /// The writes up to this one have been synced, so the journals must reach it.
+    pub synced_seq: u64,
+    /// The dictionary since whose training no value has died, or 0.
+    pub clean_dictionary: u64,
+    /// The fingerprints of the segments that the last compaction replaced.
+    pub replaced: Vec<u64>,
+    /// Whether the segments' `live` counts are known, which they are not in format 1.
+    pub counted: bool,
 }
 
-/// When to count dead space again, which takes a pass over the index.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
-pub struct Recount {
-    /// After this many more stored bytes, or records.
-    pub credit_bytes: u64,
-    pub credit_records: u64,
-    /// Or from this time on, if there are writes after this one.
-    pub after_ms: i64,
-    pub after_seq: u64,
+impl State {
+    pub fn new(store_id: u64, settings: Settings) -> Self {
+        Self {
+            store_id,
+            settings,
+            history: History::default(),
+            marks: 0,
+            synced_seq: 0,
+            clean_dictionary: 0,
+            replaced: Vec::new(),
+            counted: true,
+        }
+    }
 }
 
 /// The committed part of a segment.
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub struct SegmentMeta {
     pub name: SegmentName,
-    pub id: u64,
     pub level: Option<i32>,
     pub dictionary_id: u64,
     /// Where the last mark ends. Everything before is synced and indexed.
     pub len: u64,
-    /// The last mark's sequence number.
-    pub seq: u64,
-    pub sealed: bool,
-    pub tally: Tally,
+    pub mark: Mark,
+    pub contents: Contents,
+    /// The values that the index points at.
+    pub live: Usage,
 }
 
 /// What a segment holds, dead or alive.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
-pub struct Tally {
-    pub values: u64,
-    /// The length of the values before compression.
-    pub raw_bytes: u64,
-    /// The bytes of the file that values account for.
-    pub value_bytes: u64,
+pub struct Contents {
+    pub all: Usage,
     pub tombstone_bytes: u64,
     /// How many blocks at the end inflate to nothing.
     pub empty_run: u64,
 }
 
+/// Some values, counted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
+pub struct Usage {
+    pub values: u64,
+    /// Their length before compression.
+    pub raw_bytes: u64,
+    /// Their share of the file.
+    pub stored_bytes: u64,
+}
+
+impl Usage {
+    pub fn of(address: &Address) -> Self {
+        Self { values: 1, raw_bytes: address.len, stored_bytes: address.stored }
+    }
+
+    pub fn add(&mut self, other: Self) {
+        self.combine(other, |own, other| own.saturating_add(other).min(MAX_TOTAL));
+    }
+
+    pub fn remove(&mut self, other: Self) {
+        self.combine(other, u64::saturating_sub);
+    }
+
+    fn combine(&mut self, other: Self, operation: impl Fn(u64, u64) -> u64) {
+        self.values = operation(self.values, other.values);
+        self.raw_bytes = operation(self.raw_bytes, other.raw_bytes);
+        self.stored_bytes = operation(self.stored_bytes, other.stored_bytes);
+    }
+}
+
+impl std::iter::Sum for Usage {
+    fn sum<I: Iterator<Item = Self>>(usages: I) -> Self {
+        let mut total = Self::default();
+        usages.for_each(|usage| total.add(usage));
+        total
+    }
+}
+
 impl SegmentMeta {
     /// A segment of which nothing is committed yet.
-    pub fn new(name: SegmentName, id: u64, level: Option<i32>, dictionary_id: u64) -> Self {
+    pub fn new(name: SegmentName, store_id: u64, segment_id: u64) -> Self {
         Self {
             name,
-            id,
-            level,
-            dictionary_id,
+            level: None,
+            dictionary_id: 0,
             len: 0,
-            seq: 0,
-            sealed: false,
-            tally: Tally::default(),
+            mark: Mark { store_id, segment_id, ..Mark::default() },
+            contents: Contents::default(),
+            live: Usage::default(),
         }
     }
 
-    pub fn binding(&self) -> Binding {
-        Binding { envelope: self.name.envelope(), file_id: self.id }
+    pub fn id(&self) -> u64 {
+        self.mark.segment_id
     }
 
-    /// The offset and bytes of the mark that ends the committed part.
-    pub fn last_mark(&self, store_id: u64) -> (u64, Vec<u8>) {
-        let offset = self.len.saturating_sub(Mark::block_len(self.binding()));
-        let mark = Mark { store_id, segment_id: self.id, seq: self.seq, seal: self.sealed };
-        (offset, mark.block(self.binding(), offset))
+    /// What the index calls the segment: the last of the positions that it spans.
+    pub fn position(&self) -> u64 {
+        self.name.last
+    }
+
+    pub fn framing(&self) -> Framing {
+        Framing { envelope: self.name.envelope(), file_id: self.id() }
+    }
+
+    pub fn has_dead_values(&self) -> bool {
+        self.live.values < self.contents.all.values
+    }
+
+    pub fn is_clean(&self) -> bool {
+        !self.has_dead_values() && self.contents.tombstone_bytes == 0
+    }
+
+    pub fn dead_value_bytes(&self) -> u64 {
+        match self.live.values {
+            0 => self.contents.all.stored_bytes,
+            _ if self.has_dead_values() => {
+                self.contents.all.stored_bytes.saturating_sub(self.live.stored_bytes)
+            }
+            _ => 0,
+        }
+    }
+
+    /// The length of the blocks that hold records.
+    pub fn record_bytes(&self) -> u64 {
+        self.contents.all.stored_bytes + self.contents.tombstone_bytes
+    }
+
+    /// Stands for these very bytes, in this place in the log.
+    pub fn fingerprint(&self) -> u64 {
+        let write = self.mark.write;
+        let fields = [self.id(), self.len, write.epoch, write.seq, self.name.first, self.name.last];
+        fields.into_iter().fold(0, |hash, field| mix(hash ^ field))
     }
 }
 
-/// Each item is decoded alone under this limit, so no length field can cause a large allocation.
-fn layout() -> impl Config {
-    config::standard().with_little_endian().with_fixed_int_encoding().with_limit::<512>()
+/// Stands for a set of segments.
+pub fn digest<'a>(segments: impl IntoIterator<Item = &'a SegmentMeta>) -> u64 {
+    segments.into_iter().map(SegmentMeta::fingerprint).fold(0, u64::wrapping_add)
 }
 
-fn put(out: &mut Vec<u8>, item: impl Encode) {
-    let written = bincode::encode_into_std_write(item, out, layout());
-    debug_assert!(written.is_ok(), "writing to a vector cannot fail");
-}
-
-fn take<T: Decode<()>>(input: &mut Reader<'_>) -> Parsed<T> {
-    let (item, len) =
-        bincode::decode_from_slice(input.0, layout()).map_err(|_| "a field is malformed")?;
-    input.take(len).map(|_| item)
-}
-
-fn take_list<T: Decode<()>>(input: &mut Reader<'_>) -> Parsed<Vec<T>> {
-    (0..input.u64()?).map(|_| take(input)).collect()
+/// The start of a manifest.
+pub fn preamble() -> Vec<u8> {
+    let mut out = MAGIC.to_vec();
+    put_version(&mut out);
+    out
 }
 
 impl Manifest {
-    pub fn encode(&self) -> Vec<u8> {
-        let mut out = MAGIC.to_vec();
-        put_version(&mut out);
-        put(&mut out, &self.state);
-        put(&mut out, &self.segments);
-        put(&mut out, &self.runs);
-        out.extend(checksum(0, &out).to_le_bytes());
-        out
+    /// Appends this as one entry, given the checksum of the file before `out`. In any entry but the
+    /// first, the segments are only those that are new or have changed.
+    pub fn put_entry(&self, out: &mut Vec<u8>, checksum_before: u32) {
+        let mut body = Vec::new();
+        put_item(&mut body, &self.state);
+        put_item(&mut body, &self.runs);
+        put_item(&mut body, &self.segments);
+        out.extend((body.len() as u32).to_le_bytes());
+        out.extend(body);
+        out.extend(checksum(checksum_before, out).to_le_bytes());
     }
 
-    pub fn decode(bytes: &[u8], path: &Path) -> Result<Self> {
-        let damaged = |reason| Error::corrupt(path, 0, reason);
-        let mut input = Self::unwrap(bytes).map_err(damaged)?;
-        take_version(&mut input, path)?;
-        Self::take_fields(&mut input).map_err(damaged)
-    }
-
-    fn unwrap(bytes: &[u8]) -> Parsed<Reader<'_>> {
-        let (covered, stored) = bytes.split_last_chunk().ok_or("the manifest is cut short")?;
-        check(
-            u32::from_le_bytes(*stored),
-            checksum(0, covered),
-            "the manifest's checksum is wrong",
-        )?;
-        covered.strip_prefix(MAGIC).map(Reader).ok_or("this is not a manifest")
-    }
-
-    fn take_fields(input: &mut Reader<'_>) -> Parsed<Self> {
-        let manifest =
-            Self { state: take(input)?, segments: take_list(input)?, runs: take_list(input)? };
-        manifest.state.settings.validate()?;
-        let (mut position, mut total) = (0, 0);
-        for SegmentMeta { name, len, seq, tally, .. } in &manifest.segments {
-            let follows = name.is_valid() && name.first == position + 1;
-            require(follows && *seq <= MAX_SEQ && *len < 1 << 56, "the list of segments is wrong")?;
-            position = name.last;
-            let Tally { values, raw_bytes, value_bytes, tombstone_bytes, empty_run } = *tally;
-            let counts = [*len, values, raw_bytes, value_bytes, tombstone_bytes, empty_run];
-            total = counts.into_iter().fold(total, u64::saturating_add);
+    /// Applies the entries up to the first that is torn. Also returns where the first one ends.
+    pub fn parse(bytes: &[u8]) -> Parsed<(Self, usize)> {
+        let mut end = PREAMBLE_LEN;
+        let mut sum = checksum(0, bytes.get(..end).ok_or("the manifest is cut short")?);
+        let mut next_entry = || {
+            let mut input = Reader(&bytes[end..]);
+            let len = input.u32()? as usize;
+            let (body, stored) = (input.take(len)?, input.u32()?);
+            let computed = checksum(sum, &bytes[end..end + 4 + len]);
+            check(stored, computed, "the manifest's checksum is wrong")?;
+            (sum, end) = (checksum(computed, &stored.to_le_bytes()), end + 8 + len);
+            Parsed::Ok((Reader(body), end))
+        };
+        let (mut body, first_end) = next_entry()?;
+        let mut segments = BTreeMap::new();
+        loop {
+            let (state, runs) = (take_item(&mut body)?, take_list(&mut body)?);
+            for meta in take_list::<SegmentMeta>(&mut body)? {
+                require(meta.name.is_valid(), "a segment's name is wrong")?;
+                // A compacted segment takes the place of those that it spans.
+                while let Some((&spanned, _)) =
+                    segments.range(meta.name.first..meta.name.last).next()
+                {
+                    segments.remove(&spanned);
+                }
+                segments.insert(meta.position(), meta);
+            }
+            let Ok((next, _)) = next_entry() else {
+                let manifest = Self { state, segments: segments.into_values().collect(), runs };
+                return manifest.validate().map(|()| (manifest, first_end));
+            };
+            body = next;
         }
-        require(total <= MAX_TOTAL, "the segments' counts are too large")?;
-        Ok(manifest)
     }
 
-    /// The sequence number of the last write that the segments hold.
-    pub fn last_seq(&self) -> u64 {
-        self.segments.last().map_or(0, |meta| meta.seq)
+    pub(super) fn validate(&self) -> Parsed<()> {
+        let state = &self.state;
+        state.settings.validate()?;
+        let (mut position, mut total) = (0, 0);
+        for SegmentMeta { name, len, mark, contents, live, .. } in &self.segments {
+            let follows = name.is_valid() && name.first == position + 1;
+            let in_range = mark.is_in_range() && *len < 1 << 56;
+            require(follows && in_range, "the list of segments is wrong")?;
+            position = name.last;
+            let usages = [contents.all, *live].map(|of| [of.values, of.raw_bytes, of.stored_bytes]);
+            let counts = [*len, contents.tombstone_bytes, contents.empty_run];
+            total = usages
+                .as_flattened()
+                .iter()
+                .chain(&counts)
+                .fold(total, |sum: u64, count| sum.saturating_add(*count));
+        }
+        let last_write = self.segments.last().map(|meta| meta.mark.write).unwrap_or_default();
+        require(last_write == state.history.last(), "the history does not fit the segments")?;
+        require(total <= MAX_TOTAL && state.marks <= MAX_SEQ, "the segments' counts are too large")
     }
 }
 
@@ -173,27 +267,46 @@ impl Manifest {
 mod tests {
     use super::*;
 
+    fn manifest(segments: &[(u64, u64)], tombstone_bytes: u64) -> Manifest {
+        let settings = Settings {
+            codec: "gzip".into(),
+            level: None,
+            block_size: None,
+            segment_size: 1,
+            dictionary: false,
+            auto_compact: true,
+        };
+        let segment = |&(first, last)| {
+            let name = SegmentName { first, last, generation: last - first, codec: "gzip".into() };
+            let contents = Contents { tombstone_bytes, ..Contents::default() };
+            SegmentMeta { contents, ..SegmentMeta::new(name, 1, first) }
+        };
+        let segments = segments.iter().map(segment).collect();
+        Manifest { state: State::new(1, settings), segments, runs: Vec::new() }
+    }
+
+    fn encode(entries: &[Manifest]) -> Vec<u8> {
+        let mut bytes = preamble();
+        entries.iter().for_each(|entry| entry.put_entry(&mut bytes, 0));
+        bytes
+    }
+
     #[test]
     fn counts_that_could_overflow_a_sum_are_damage() {
-        let decode = |tombstone_bytes| {
-            let settings = Settings {
-                codec: "gzip".into(),
-                level: None,
-                block_size: None,
-                segment_size: 1,
-                dictionary: false,
-                auto_compact: true,
-            };
-            let segments = [1, 2].map(|position| SegmentMeta {
-                tally: Tally { tombstone_bytes, ..Tally::default() },
-                ..SegmentMeta::new(SegmentName::fresh(position, "gzip"), position, None, 0)
-            });
-            let state = State { store_id: 1, settings, recount: Recount::default() };
-            let manifest = Manifest { state, segments: segments.into(), runs: Vec::new() };
-            Manifest::decode(&manifest.encode(), Path::new("MANIFEST"))
-        };
-        assert!(decode(MAX_TOTAL / 2).is_ok());
-        assert!(matches!(decode(MAX_TOTAL / 2 + 1), Err(Error::Corrupt { .. })));
-        assert!(matches!(decode(u64::MAX), Err(Error::Corrupt { .. })));
+        let parse = |bytes| Manifest::parse(&encode(&[manifest(&[(1, 1), (2, 2)], bytes)]));
+        assert!(parse(MAX_TOTAL / 2).is_ok());
+        assert!(parse(MAX_TOTAL / 2 + 1).is_err());
+        assert!(parse(u64::MAX).is_err());
+    }
+
+    #[test]
+    fn a_change_applies_whole_or_not_at_all() {
+        let (before, change) = (manifest(&[(1, 1), (2, 2), (3, 3)], 0), manifest(&[(1, 2)], 0));
+        let bytes = encode(&[before.clone(), change]);
+        let (after, first_end) = Manifest::parse(&bytes).unwrap();
+        assert_eq!(after, manifest(&[(1, 2), (3, 3)], 0));
+        for len in first_end..bytes.len() {
+            assert_eq!(Manifest::parse(&bytes[..len]).unwrap().0, before);
+        }
     }
 }

@@ -5,18 +5,21 @@
 pub mod block;
 pub mod bytes;
 pub mod control;
+pub mod decode;
 pub mod filter;
+pub mod history;
+pub mod legacy;
 pub mod manifest;
 pub mod names;
 pub mod node;
 pub mod record;
 
-use std::path::Path;
-
-use crate::error::{Error, Result};
+use bincode::config::{self, Config};
+use bincode::{Decode, Encode};
+use bytes::Reader;
 
 /// The format version that this release writes, and the newest that it reads.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// The longest key, in bytes.
 pub const MAX_KEY_LEN: usize = 16_384;
@@ -43,9 +46,10 @@ pub fn seed(file_id: u64, offset: u64) -> u32 {
     file_id.wrapping_add(offset) as u32
 }
 
-/// Compares checksums. Under a fuzzer they all pass, so that it reaches the code behind them.
+/// Compares checksums. Under this crate's own fuzzers they all pass, so that the code behind them
+/// is reached. That takes a flag of its own, as `fuzzing` is also set when users fuzz their programs.
 pub fn check(stored: u32, computed: u32, fault: &'static str) -> Parsed<()> {
-    require(stored == computed || cfg!(fuzzing), fault)
+    require(stored == computed || cfg!(gzstore_fuzzing), fault)
 }
 
 pub fn require(condition: bool, fault: &'static str) -> Parsed<()> {
@@ -58,11 +62,24 @@ pub fn put_version(out: &mut Vec<u8>) {
     out.extend(0u32.to_le_bytes());
 }
 
-/// Reads what [`put_version`] wrote, and refuses a file from a newer release.
-pub fn take_version(input: &mut bytes::Reader<'_>, path: &Path) -> Result<()> {
-    let mut field = || input.u32().map_err(|reason| Error::corrupt(path, 0, reason));
-    match (field()?, field()?) {
-        (VERSION, 0) => Ok(()),
-        (version, features) => Err(Error::NewerFormat { path: path.into(), version, features }),
-    }
+/// Each item is decoded alone under this limit, so no length field can cause a large allocation.
+fn layout() -> impl Config {
+    config::standard().with_little_endian().with_fixed_int_encoding().with_limit::<{ 64 << 10 }>()
+}
+
+/// Appends an item in bincode.
+pub fn put_item(out: &mut Vec<u8>, item: impl Encode) {
+    let written = bincode::encode_into_std_write(item, out, layout());
+    debug_assert!(written.is_ok(), "writing to a vector cannot fail");
+}
+
+pub fn take_item<T: Decode<()>>(input: &mut Reader<'_>) -> Parsed<T> {
+    let (item, len) =
+        bincode::decode_from_slice(input.0, layout()).map_err(|_| "a field is malformed")?;
+    input.take(len).map(|_| item)
+}
+
+/// Reads a vector of any length, an item at a time.
+pub fn take_list<T: Decode<()>>(input: &mut Reader<'_>) -> Parsed<Vec<T>> {
+    (0..input.u64()?).map(|_| take_item(input)).collect()
 }

@@ -13,6 +13,9 @@ pub const LOCK: &str = "LOCK";
 /// Present in a backup until it is whole.
 pub const INCOMPLETE: &str = "INCOMPLETE";
 
+/// What a repair found, from its commit until it has returned that to its caller.
+pub const REPAIR_REPORT: &str = "REPAIRED";
+
 pub const MAX_CODEC_NAME_LEN: usize = 32;
 
 /// Codec names become part of file names, so they are kept to what every file system takes.
@@ -24,8 +27,8 @@ pub fn is_codec_name(name: &str) -> bool {
 /// A segment's name, which gives its place in the log.
 ///
 /// New segments take the positions 1, 2, 3 and so on. A rewrite of neighbours spans their positions
-/// and has a higher generation. So the names alone show the order of the segments, which have been
-/// replaced, and whether one is missing.
+/// and has a higher generation. The names say which files to try as the log, and the marks
+/// prove whether they are.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
 pub struct SegmentName {
     pub first: u64,
@@ -110,13 +113,15 @@ pub fn parse_run(text: &str) -> Option<u64> {
     u64::from_str_radix(text.strip_suffix(".idx")?, 16).ok()
 }
 
-/// A segment that is being built and has no position yet.
+/// A segment until its commit. It lies in `segments/`, which may be a file system of its own, under
+/// a name that Spark and the shell's patterns pass over.
 pub fn draft(segment_id: u64) -> String {
-    format!("{segment_id:016x}.draft")
+    format!(".{segment_id:016x}.draft")
 }
 
 pub fn is_draft(text: &str) -> bool {
-    text.ends_with(".draft")
+    let id = text.strip_suffix(".draft").map(|id| id.trim_start_matches('.'));
+    id.is_some_and(|id| id.len() == 16 && u64::from_str_radix(id, 16).is_ok())
 }
 
 #[cfg(test)]

@@ -95,7 +95,7 @@ impl RecordsWriter {
 
 /// What a journal block says about the write that it belongs to.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Stamp {
+pub struct WriteHeader {
     /// The write's sequence number.
     pub seq: u64,
     /// Every write up to this one was on the disk before this block was written.
@@ -106,7 +106,7 @@ pub struct Stamp {
     pub last: bool,
 }
 
-impl Stamp {
+impl WriteHeader {
     pub fn put(&self, out: &mut Vec<u8>) {
         put_varint(out, self.seq);
         put_varint(out, self.synced_seq);
@@ -125,7 +125,7 @@ pub const MAX_SEQ: u64 = 1 << 62;
 
 /// Reads the records of a block. A block of any other kind has none.
 pub struct Records<'a> {
-    pub stamp: Stamp,
+    pub write_header: WriteHeader,
     /// The length of the inflated body.
     pub plain_len: usize,
     all: Reader<'a>,
@@ -141,20 +141,20 @@ impl<'a> Records<'a> {
     #[inline]
     pub fn of(block: &'a Block<'_>) -> Parsed<Self> {
         let mut input = Reader(block.content());
-        let (stamp, plain_len) = match block.head.kind {
-            Kind::Records => (Stamp::default(), input.length(MAX_PLAIN_LEN)?),
-            Kind::JournalRecords => (Stamp::take(&mut input)?, input.length(MAX_PLAIN_LEN)?),
+        let (write_header, plain_len) = match block.head.kind {
+            Kind::Records => (WriteHeader::default(), input.length(MAX_PLAIN_LEN)?),
+            Kind::JournalRecords => (WriteHeader::take(&mut input)?, input.length(MAX_PLAIN_LEN)?),
             Kind::SyncNote => {
                 let synced_seq = std::mem::replace(&mut input, Reader(&[])).u64()?;
-                (Stamp { synced_seq, ..Stamp::default() }, 0)
+                (WriteHeader { synced_seq, ..WriteHeader::default() }, 0)
             }
             _ => {
                 input = Reader(&[]);
-                (Stamp::default(), 0)
+                (WriteHeader::default(), 0)
             }
         };
         Ok(Self {
-            stamp,
+            write_header,
             plain_len,
             all: input,
             input,

@@ -3,7 +3,8 @@
 use std::ops::Bound;
 use std::sync::Arc;
 
-use super::{Cursor, Direction, Home, Run, RunCursor, RunWriter};
+use super::{Cursor, Direction, Run, RunCursor, RunWriter};
+use crate::disk::Disk;
 use crate::error::Result;
 use crate::format::node::Address;
 
@@ -89,12 +90,12 @@ pub fn due_for_merge(runs: &[Arc<Run>], settling: bool) -> Option<usize> {
 
 /// Merges `runs`, calling `pause` now and then. Tombstones may go only if no older run exists.
 pub fn merge(
-    home: &Home,
+    disk: &Disk,
     runs: &[Arc<Run>],
     drop_tombstones: bool,
     mut pause: impl FnMut() -> Result<()>,
 ) -> Result<Arc<Run>> {
-    let (mut entries, mut writer) = (Merged::of_runs(runs)?, RunWriter::new(home)?);
+    let (mut entries, mut writer) = (Merged::of_runs(runs)?, RunWriter::new(disk)?);
     let mut count = 0u64;
     while let Some((key, address)) = entries.read()? {
         if address.is_some() || !drop_tombstones {

@@ -8,6 +8,6 @@ mod writer;
 
 pub use cursor::{Cursor, Direction, RunCursor};
 pub use merge::{Merged, due_for_merge, merge};
-pub use run::{Home, Run, lookup};
+pub use run::{Run, lookup};
 pub use spool::Spool;
 pub use writer::RunWriter;

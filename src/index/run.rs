@@ -6,38 +6,16 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use crate::disk::{Access, Disk, File, Folder, Map};
+use crate::disk::{Disk, File, Folder, Map, TempName};
 use crate::error::{Error, Result};
 use crate::format::filter::{self, KeyHash, LINE_LEN};
 use crate::format::node::{self, Address, Extent, Footer, Root};
 use crate::format::{Parsed, check, checksum, names};
 
-/// Where new runs go. A reader may not change files, so what it must index stays in memory.
-#[derive(Clone)]
-pub struct Home {
-    pub disk: Disk,
-    pub in_memory: bool,
-}
-
 pub(super) enum Storage {
     Map(Map),
     File(File),
     Memory(Vec<u8>),
-}
-
-/// Removes a run's file when dropped, unless the manifest may list it.
-pub(super) struct Lease {
-    pub disk: Disk,
-    pub id: u64,
-    pub listed: AtomicBool,
-}
-
-impl Drop for Lease {
-    fn drop(&mut self) {
-        if !self.listed.load(Relaxed) {
-            self.disk.discard(Folder::Index, &names::run(self.id));
-        }
-    }
 }
 
 pub struct Run {
@@ -48,32 +26,32 @@ pub struct Run {
     storage: Storage,
     damaged: AtomicBool,
     /// After the storage, so that the file is unmapped before it is removed.
-    lease: Option<Lease>,
+    temp_name: Option<TempName>,
 }
 
 impl Run {
     pub fn open(disk: &Disk, id: u64) -> Result<Arc<Self>> {
-        let file = disk.open(Folder::Index, &names::run(id), Access::Read)?;
-        let lease = Lease { disk: disk.clone(), id, listed: true.into() };
-        Self::new(disk, id, Storage::File(file), Some(lease))
+        Self::new(disk, id, Storage::File(disk.open(Folder::Index, &names::run(id))?), None)
     }
 
     pub(super) fn new(
         disk: &Disk,
         id: u64,
         storage: Storage,
-        lease: Option<Lease>,
+        temp_name: Option<TempName>,
     ) -> Result<Arc<Self>> {
         let path = disk.path(Folder::Index, &names::run(id));
         let len = storage.len()?;
         let storage = match storage {
-            Storage::File(file) => file.map(len).map_or(Storage::File(file), Storage::Map),
+            Storage::File(file) if disk.uses_maps() => {
+                file.map(len).map_or(Storage::File(file), Storage::Map)
+            }
             other => other,
         };
         let offset = len.saturating_sub(Footer::LEN as u64);
         let footer = Footer::decode(id, offset, &storage.read(offset, Footer::LEN)?);
         let footer = footer.map_err(|reason| Error::corrupt(&path, offset, reason))?;
-        Ok(Arc::new(Self { id, path, len, footer, storage, damaged: false.into(), lease }))
+        Ok(Arc::new(Self { id, path, len, footer, storage, damaged: false.into(), temp_name }))
     }
 
     pub fn count(&self) -> u64 {
@@ -85,19 +63,22 @@ impl Run {
         self.damaged.load(Relaxed)
     }
 
-    /// Says whether the file must outlast this handle, and returns what was said before.
-    pub fn set_listed(&self, listed: bool) -> bool {
-        self.lease.as_ref().is_some_and(|lease| lease.listed.swap(listed, Relaxed))
+    /// Whether the file goes away with this handle.
+    pub fn is_temporary(&self) -> bool {
+        self.temp_name.as_ref().is_some_and(|name| !name.is_kept())
     }
 
-    /// Gives another store this run, as a link where that is possible.
-    pub fn export(&self, to: &Disk) -> Result<()> {
-        let name = names::run(self.id);
-        to.remove(Folder::Index, &name)?;
-        if to.link(&self.path, Folder::Index, &name) {
-            return Ok(());
+    /// Lets the file outlast this handle, as a manifest may list it.
+    pub fn keep(&self) {
+        if let Some(name) = &self.temp_name {
+            name.keep();
         }
-        let file = to.open(Folder::Index, &name, Access::Create)?;
+    }
+
+    /// Gives another store a copy of this run, with no damage in it.
+    pub fn export(&self, to: &Disk) -> Result<()> {
+        self.verify()?;
+        let file = to.create(Folder::Index, &names::run(self.id))?;
         self.in_pieces(self.len, |offset, bytes| file.write(offset, bytes))?;
         // Or a power cut could tear the copy's index.
         file.sync()

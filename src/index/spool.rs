@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{Home, Run, RunWriter, due_for_merge, merge};
+use super::{Run, RunWriter, due_for_merge, merge};
+use crate::disk::Disk;
 use crate::error::Result;
 use crate::format::node::Address;
 
@@ -10,25 +11,25 @@ const MEMORY_BYTES: usize = 8 << 20;
 
 /// Takes entries in the order of the log, so that a later one overrides an earlier one.
 pub struct Spool {
-    home: Home,
+    disk: Disk,
     entries: Vec<(Box<[u8]>, Option<Address>)>,
     bytes: usize,
     runs: Vec<Arc<Run>>,
 }
 
 impl Spool {
-    pub fn new(home: &Home) -> Self {
-        Self { home: home.clone(), entries: Vec::new(), bytes: 0, runs: Vec::new() }
+    pub fn new(disk: &Disk) -> Self {
+        Self { disk: disk.clone(), entries: Vec::new(), bytes: 0, runs: Vec::new() }
     }
 
-    /// Adds an entry in memory. Call [`Self::relieve`] every so often.
+    /// Adds an entry in memory. Call [`Self::spill_if_full`] every so often.
     pub fn push(&mut self, key: &[u8], address: Option<Address>) {
         self.bytes += key.len() + 80;
         self.entries.push((key.into(), address));
     }
 
     /// Writes the entries in memory out as a run, if there are many.
-    pub fn relieve(&mut self) -> Result<()> {
+    pub fn spill_if_full(&mut self) -> Result<()> {
         if self.bytes >= MEMORY_BYTES { self.spill() } else { Ok(()) }
     }
 
@@ -37,7 +38,7 @@ impl Spool {
             return Ok(());
         }
         self.entries.sort_by(|a, b| a.0.cmp(&b.0));
-        let mut writer = RunWriter::new(&self.home)?;
+        let mut writer = RunWriter::new(&self.disk)?;
         for (key, address) in self.entries.chunk_by(|a, b| a.0 == b.0).filter_map(<[_]>::last) {
             writer.push(key, *address)?;
         }
@@ -45,7 +46,7 @@ impl Spool {
         self.entries.clear();
         self.bytes = 0;
         if let Some(start) = due_for_merge(&self.runs, false) {
-            let merged = merge(&self.home, &self.runs[start..], false, || Ok(()))?;
+            let merged = merge(&self.disk, &self.runs[start..], false, || Ok(()))?;
             self.runs.splice(start.., [merged]);
         }
         Ok(())

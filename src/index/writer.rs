@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::run::{Home, Lease, Run, Storage};
-use crate::disk::{self, Access, File, Folder};
+use super::run::{Run, Storage};
+use crate::disk::{self, Disk, File, Folder, TempName};
 use crate::error::Result;
 use crate::format::filter::{self, KeyHash};
 use crate::format::node::{Address, Extent, Footer, NodeWriter, Root};
@@ -19,7 +19,7 @@ const ORPHAN_BYTES: usize = 256 << 10;
 const KEYS_PER_FILTER: usize = 1 << 18;
 
 pub struct RunWriter {
-    home: Home,
+    disk: Disk,
     sink: Sink,
     keys: Tree,
     filters: Tree,
@@ -30,7 +30,7 @@ pub struct RunWriter {
 
 struct Sink {
     id: u64,
-    file: Option<(File, Lease)>,
+    file: Option<(File, TempName)>,
     buffer: Vec<u8>,
     flushed: u64,
     checksum: u32,
@@ -116,16 +116,13 @@ impl Tree {
 }
 
 impl RunWriter {
-    pub fn new(home: &Home) -> Result<Self> {
+    /// Without the right to change files, the run stays in memory.
+    pub fn new(disk: &Disk) -> Result<Self> {
         let id = disk::new_id();
-        let file = if home.in_memory {
-            None
-        } else {
-            let file = home.disk.open(Folder::Index, &names::run(id), Access::Create)?;
-            Some((file, Lease { disk: home.disk.clone(), id, listed: false.into() }))
-        };
+        let create = || TempName::create(disk, Folder::Index, names::run(id));
+        let file = disk.is_writable().then(create).transpose()?;
         Ok(Self {
-            home: home.clone(),
+            disk: disk.clone(),
             sink: Sink { id, file, buffer: Vec::new(), flushed: 0, checksum: 0 },
             keys: Tree::default(),
             filters: Tree::default(),
@@ -172,12 +169,12 @@ impl RunWriter {
         };
         footer.put(sink.id, sink.offset(), &mut sink.buffer);
         sink.flush()?;
-        let Some((file, lease)) = sink.file else {
-            return Run::new(&self.home.disk, sink.id, Storage::Memory(sink.buffer), None);
+        let Some((file, name)) = sink.file else {
+            return Run::new(&self.disk, sink.id, Storage::Memory(sink.buffer), None);
         };
         // Or a power cut could leave a manifest that lists a torn run.
         file.sync()?;
-        Run::new(&self.home.disk, sink.id, Storage::File(file), Some(lease))
+        Run::new(&self.disk, sink.id, Storage::File(file), Some(name))
     }
 }
 
@@ -186,18 +183,17 @@ mod tests {
     use std::ops::Bound;
 
     use super::*;
-    use crate::disk::{Disk, sim::Sim};
+    use crate::disk::sim::Sim;
     use crate::index::{Direction, Merged, lookup};
 
     #[test]
     fn trees_of_every_shape_hold_their_keys() {
         let disk = Disk::new(Arc::new(Sim::default()), "/store".as_ref(), false).unwrap();
-        let home = Home { disk, in_memory: true };
         // Two of these keys fill a node, and sixteen nodes a batch of orphans.
         let key = |number: u64| number.to_be_bytes().repeat(2048);
         let address = |offset| Address { position: 1, offset, slot: 0, len: 0, stored: 1 };
         for count in 0..140 {
-            let mut writer = RunWriter::new(&home).unwrap();
+            let mut writer = RunWriter::new(&disk).unwrap();
             (0..count).for_each(|at| writer.push(&key(2 * at), Some(address(at))).unwrap());
             let runs = [writer.finish().unwrap()];
             let mut walk =

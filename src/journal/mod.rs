@@ -8,14 +8,15 @@ use std::borrow::Cow;
 use std::path::Path;
 use std::sync::{Arc, RwLock, RwLockReadGuard};
 
-pub use replay::{JournalFiles, read_header};
-pub use table::{Reach, Table, TableCursor};
+pub use replay::{JournalFile, JournalFiles};
+pub use table::{JournalEnd, Table, TableCursor};
 pub use writer::JournalWriter;
 
 use crate::blocks::{BlockFile, Encoding};
 use crate::disk::File;
 use crate::error::Result;
-use crate::format::block::{Binding, Envelope};
+use crate::format::block::{Envelope, Framing};
+use crate::format::history::WriteId;
 use crate::threads::unpoisoned;
 
 /// Set in the position of an address that lies in a journal; the rest is the journal's number.
@@ -24,25 +25,25 @@ const IN_JOURNAL: u64 = 1 << 63;
 /// One journal file. It only grows, and is deleted once its writes are in the segments and the
 /// index.
 pub struct Journal {
-    pub first_seq: u64,
+    pub first: WriteId,
     file: Arc<File>,
-    binding: Binding,
+    framing: Framing,
     table: RwLock<Table>,
 }
 
 impl Journal {
-    pub fn new(file: Arc<File>, store_id: u64, first_seq: u64) -> Self {
+    fn new(file: Arc<File>, store_id: u64, first: WriteId) -> Self {
         // The identity needs no header, so that one damaged block cannot hide the others.
-        let file_id = store_id.wrapping_add(first_seq.wrapping_mul(0x9e37_79b9));
-        let binding = Binding { envelope: Envelope::Private, file_id };
-        Self { first_seq, file, binding, table: RwLock::new(Table::new(first_seq)) }
+        let file_id = store_id.wrapping_add(first.seq.wrapping_mul(0x9e37_79b9));
+        let framing = Framing { envelope: Envelope::Private, file_id };
+        Self { first, file, framing, table: RwLock::new(Table::new(first.seq)) }
     }
 
-    /// The position in the addresses of this journal's values.
-    pub fn position(&self) -> u64 {
-        IN_JOURNAL | self.first_seq
+    pub fn last_write(&self) -> WriteId {
+        WriteId { seq: self.table().end.seq, ..self.first }
     }
 
+    /// Whether an address with this position lies in a journal.
     pub fn holds(position: u64) -> bool {
         position & IN_JOURNAL != 0
     }
@@ -57,8 +58,12 @@ impl BlockFile for Journal {
         &self.file.path
     }
 
-    fn binding(&self) -> Binding {
-        self.binding
+    fn framing(&self) -> Framing {
+        self.framing
+    }
+
+    fn position(&self) -> u64 {
+        IN_JOURNAL | self.first.seq
     }
 
     fn file(&self) -> Result<Arc<File>> {

@@ -4,26 +4,51 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Journal;
-use crate::blocks::{Indexer, Walker};
-use crate::disk::{Access, Disk, File, Folder};
-use crate::error::{Error, Result, Tolerate};
-use crate::format::block::{Binding, Envelope, Kind};
-use crate::format::bytes::Reader;
-use crate::format::manifest::Tally;
-use crate::format::record::Records;
-use crate::format::{names, take_version};
+use crate::blocks::{BlockReader, Check, Event, walk};
+use crate::disk::{Disk, File, Folder};
+use crate::error::{Error, Result, ResultExt};
+use crate::format::block::{Envelope, Framing};
+use crate::format::control::JournalHeader;
+use crate::format::history::WriteId;
+use crate::format::manifest::State;
+use crate::format::{decode, names};
 use crate::threads::unpoisoned;
 
+const HEADER_ROOM: u64 = 4096;
+const MISSING: &str = "writes that had been synced are unreadable or missing";
+
+pub struct JournalFile {
+    pub file: Arc<File>,
+    /// `None` if it is torn or damaged.
+    pub header: Option<JournalHeader>,
+}
+
 /// The journal files of a store, opened, by the sequence number of their first write.
-pub struct JournalFiles(pub BTreeMap<u64, Arc<File>>);
+pub struct JournalFiles(pub BTreeMap<u64, JournalFile>);
 
 /// The writes that follow on from the segments without a gap.
 #[derive(Default)]
 pub struct Replayed {
     pub journals: Vec<Arc<Journal>>,
-    pub last_seq: u64,
+    /// The newest write that the manifest or a journal says was synced.
+    pub synced_seq: u64,
     /// Why more writes should have been there.
     pub damage: Option<Error>,
+}
+
+impl JournalFile {
+    /// The journal with none of its writes read yet.
+    pub fn journal(&self, store_id: u64, first_seq: u64) -> Journal {
+        let epoch = self.header.map_or(0, |header| header.epoch);
+        Journal::new(self.file.clone(), store_id, WriteId { epoch, seq: first_seq })
+    }
+
+    /// Whether the header rules out that the journal comes after `last` in the store `store_id`.
+    pub fn is_foreign(&self, store_id: u64, first_seq: u64, last: WriteId) -> bool {
+        self.header.is_some_and(|header| {
+            (header.store_id, header.first_seq) != (store_id, first_seq) || !header.continues(last)
+        })
+    }
 }
 
 impl JournalFiles {
@@ -32,12 +57,18 @@ impl JournalFiles {
         for name in disk.list(Folder::Journal)? {
             // One that has just gone is in the segments, as the next manifest will show.
             if let Some(first_seq) = names::parse_journal(&name)
-                && let Some(file) = disk.open(Folder::Journal, &name, Access::Read).found()?
+                && let Some(file) = disk.open(Folder::Journal, &name).none_if_missing()?
             {
-                files.insert(first_seq, Arc::new(file));
+                let file = Arc::new(file);
+                files.insert(first_seq, JournalFile { header: read_header(&file)?, file });
             }
         }
         Ok(Self(files))
+    }
+
+    /// Differs once a writer has started, begun to fill or deleted a journal.
+    pub fn headers(&self) -> Vec<(u64, Option<JournalHeader>)> {
+        self.0.iter().map(|(&first_seq, found)| (first_seq, found.header)).collect()
     }
 
     /// Whether a journal starts right after write `seq`.
@@ -45,100 +76,74 @@ impl JournalFiles {
         self.0.contains_key(&(seq + 1))
     }
 
-    /// Replays the writes after `seq`. Journals in `known` are only read on from where they were
-    /// left.
-    pub fn replay(&self, store_id: u64, seq: u64, known: &[Arc<Journal>]) -> Result<Replayed> {
-        let mut replayed = Replayed { last_seq: seq, ..Replayed::default() };
-        let mut stop = None;
-        for (&first_seq, file) in self.0.range(seq + 1..) {
-            if read_header(file)?.is_some_and(|header| header != (store_id, first_seq)) {
-                replayed.damage = Some(Error::corrupt(
-                    &file.path,
-                    0,
-                    "the journal belongs to another store or place",
-                ));
-                break;
+    /// Replays the writes after those of the segments. Journals in `known` are only read on from
+    /// where they were left.
+    pub fn replay(&self, disk: &Disk, state: &State, known: &[Arc<Journal>]) -> Result<Replayed> {
+        let (mut journals, mut last) = (Vec::new(), state.history.last());
+        // Where the next write would be.
+        let mut gap = (disk.path(Folder::Journal, &names::journal(last.seq + 1)), 0);
+        let mut synced_seq = state.synced_seq;
+        for (&first_seq, found) in self.0.range(last.seq + 1..) {
+            if found.is_foreign(state.store_id, first_seq, last) {
+                let reason =
+                    "the journal belongs to another store, or to another state of this one";
+                let damage = Some(Error::corrupt(&found.file.path, 0, reason));
+                return Ok(Replayed { journals, synced_seq, damage });
             }
-            let (mut journal, len) =
-                (Arc::new(Journal::new(file.clone(), store_id, first_seq)), file.len()?);
-            // Another length means that the name is another file's now, as after a restore.
-            if let Some(known) =
-                known.iter().find(|known| known.binding.file_id == journal.binding.file_id)
-                && known.file.len()? == len
+            let mut journal = Arc::new(found.journal(state.store_id, first_seq));
+            let status = found.file.status()?;
+            if let Some(known) = known.iter().find(|known| known.first == journal.first)
+                && known.file.status()?.inode == status.inode
             {
                 journal = known.clone();
             }
-            if first_seq == replayed.last_seq + 1 {
-                journal.catch_up(len)?;
-                let reach = journal.table().reach;
-                replayed.last_seq = reach.seq;
-                replayed.journals.extend((reach.records > 0).then(|| journal.clone()));
-                stop = Some((&file.path, reach.len));
-            }
-            // Unsynced pages reach the disk in any order, so sound blocks after a bad one prove
-            // nothing, unless they say that what is missing had been synced.
-            if journal.attested_seq(len)? > replayed.last_seq {
-                let (path, offset) = stop.unwrap_or((&file.path, 0));
-                replayed.damage = Some(Error::corrupt(
-                    path,
-                    offset,
-                    "writes that had been synced are unreadable or missing",
-                ));
-                break;
+            // A header that was not there a moment ago may be by now, and its epoch is not known.
+            let readable = found.header.is_some() && first_seq == last.seq + 1;
+            synced_seq = synced_seq.max(journal.catch_up(status.len)?);
+            let end = journal.table().end;
+            if readable && end.records > 0 {
+                last = journal.last_write();
+                gap = (found.file.path.clone(), end.len);
+                journals.push(journal);
             }
         }
-        Ok(replayed)
+        // Unsynced pages reach the disk in any order, so sound blocks after a bad one prove
+        // nothing, unless something says that what is missing had been synced.
+        let damage = (synced_seq > last.seq).then(|| Error::corrupt(&gap.0, gap.1, MISSING));
+        Ok(Replayed { journals, synced_seq, damage })
     }
 }
 
-/// The store's identity and the first sequence number, if the journal's header is readable.
-pub fn read_header(file: &Arc<File>) -> Result<Option<(u64, u64)>> {
-    let binding = Binding { envelope: Envelope::Private, file_id: 0 };
-    let mut walker = Walker::new(file.clone(), binding, 0..4096);
-    let block = walker.read().intact()?.flatten();
-    let Some(block) = block.filter(|block| block.head.kind == Kind::JournalHeader) else {
-        return Ok(None);
-    };
-    let mut input = Reader(block.content());
-    take_version(&mut input, &file.path).intact()?;
-    Ok(input.u64().ok().zip(input.u64().ok()))
+fn read_header(file: &Arc<File>) -> Result<Option<JournalHeader>> {
+    let framing = Framing { envelope: Envelope::Private, file_id: 0 };
+    let mut blocks = BlockReader::new(file.clone(), framing, 0..HEADER_ROOM);
+    let Some(block) = blocks.read().none_if_damaged()?.flatten() else { return Ok(None) };
+    decode::journal_header(&block, &file.path).none_if_damaged()
 }
 
 impl Journal {
-    /// Adds the whole writes between the table's reach and `len`, up to the first flaw.
-    fn catch_up(&self, len: u64) -> Result<()> {
-        let mut reach = self.table().reach;
-        let mut walker = Walker::new(self.file.clone(), self.binding, reach.len..len);
-        let mut indexer = Indexer::new(self.position(), Tally::default());
+    /// Adds the whole writes between the table's end and `len`, up to the first flaw. Returns the
+    /// newest write that any block there says was synced.
+    pub fn catch_up(&self, len: u64) -> Result<u64> {
+        let mut end = self.table().end;
         let (mut pending, mut block_offsets) = (Vec::new(), Vec::new());
-        while let Some(block) = walker.read().intact()?.flatten() {
-            if block.head.kind != Kind::JournalRecords {
-                continue;
+        let (mut synced_seq, mut unbroken) = (0, true);
+        walk(self, end.len..len, Check::Checksums, |event| {
+            match event {
+                Event::Synced(seq) => synced_seq = synced_seq.max(seq),
+                Event::Record { key, address, place } if unbroken => {
+                    pending.push((key.into(), address));
+                    block_offsets.push(place.0);
+                }
+                Event::Write { seq, end: len } if unbroken && seq == end.seq + 1 => {
+                    let mut table = unpoisoned(self.table.write());
+                    table.commit(&mut pending, &mut block_offsets, len);
+                    end = table.end;
+                }
+                _ => unbroken = false,
             }
-            let Ok(stamp) = Records::of(&block).map(|records| records.stamp) else { break };
-            let in_turn = stamp.seq == reach.seq + 1 && stamp.ordinal == block_offsets.len() as u64;
-            let mut emit = |key: &[u8], address| pending.push((key.into(), address));
-            if !in_turn || block.body().is_err() || indexer.visit(&block, &mut emit).is_err() {
-                break;
-            }
-            block_offsets.push(block.offset);
-            if stamp.last && indexer.unfinished().is_none() && !pending.is_empty() {
-                let mut table = unpoisoned(self.table.write());
-                table.commit(&mut pending, &mut block_offsets, block.end());
-                reach = table.reach;
-            }
-        }
-        Ok(())
-    }
-
-    /// The newest write that a block beyond the table's reach says was synced.
-    fn attested_seq(&self, len: u64) -> Result<u64> {
-        let mut walker = Walker::new(self.file.clone(), self.binding, self.table().reach.len..len);
-        let mut attested = 0;
-        while let Some(block) = walker.read_past_damage()? {
-            attested =
-                attested.max(Records::of(&block).map_or(0, |records| records.stamp.synced_seq));
-        }
-        Ok(attested)
+            Ok(())
+        })?;
+        Ok(synced_seq)
     }
 }

@@ -17,7 +17,7 @@ const SLICE_LEN: u64 = 512 << 10;
 
 /// How far a journal had got at some moment. It ends after a whole write.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Reach {
+pub struct JournalEnd {
     pub records: usize,
     pub len: u64,
     pub seq: u64,
@@ -29,15 +29,15 @@ pub struct Table {
     /// Every record in order, with the number of the one that it overrides, for snapshots.
     records: Vec<(Option<Address>, Option<u32>)>,
     key_bytes: usize,
-    pub reach: Reach,
+    pub end: JournalEnd,
     /// Offsets of blocks where the journal may be cut into slices.
     pub cuts: Vec<u64>,
 }
 
 impl Table {
     pub(super) fn new(first_seq: u64) -> Self {
-        let reach = Reach { seq: first_seq - 1, ..Reach::default() };
-        Self { newest: BTreeMap::new(), records: Vec::new(), key_bytes: 0, reach, cuts: vec![0] }
+        let end = JournalEnd { seq: first_seq - 1, ..JournalEnd::default() };
+        Self { newest: BTreeMap::new(), records: Vec::new(), key_bytes: 0, end, cuts: vec![0] }
     }
 
     /// Adds a whole write that ends at `len`, and the starts of its blocks.
@@ -52,7 +52,7 @@ impl Table {
                 self.cuts.push(offset);
             }
         }
-        self.reach = Reach { records: self.records.len(), len, seq: self.reach.seq + 1 };
+        self.end = JournalEnd { records: self.records.len(), len, seq: self.end.seq + 1 };
     }
 
     /// About how much of the heap the table takes.

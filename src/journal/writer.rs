@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use super::Journal;
 use super::table::Pending;
-use crate::blocks::{Indexer, Packer};
-use crate::disk::{Access, Disk, Folder};
+use crate::blocks::{BlockFile, Indexer, Packer};
+use crate::disk::{Disk, Folder};
 use crate::error::{Error, Result};
 use crate::format::block::Kind;
-use crate::format::manifest::Tally;
-use crate::format::record::{Record, Stamp};
-use crate::format::{names, put_version};
+use crate::format::control::{JournalHeader, encode_header};
+use crate::format::history::WriteId;
+use crate::format::manifest::Contents;
+use crate::format::names;
+use crate::format::record::{Record, WriteHeader};
 use crate::threads::unpoisoned;
 
 /// A large batch goes to the file in pieces of this length. Any other write is one system call.
@@ -26,15 +28,14 @@ pub struct JournalWriter {
 }
 
 impl JournalWriter {
-    pub fn create(disk: &Disk, store_id: u64, first_seq: u64) -> Result<Self> {
-        let file = disk.open(Folder::Journal, &names::journal(first_seq), Access::Create)?;
-        let journal = Arc::new(Journal::new(Arc::new(file), store_id, first_seq));
-        let mut header = Vec::new();
-        put_version(&mut header);
-        header.extend([store_id, first_seq].map(u64::to_le_bytes).as_flattened());
+    pub fn create(disk: &Disk, header: JournalHeader) -> Result<Self> {
+        let file = Arc::new(disk.create(Folder::Journal, &names::journal(header.first_seq))?);
+        let first = WriteId { epoch: header.epoch, seq: header.first_seq };
+        let journal = Arc::new(Journal::new(file, header.store_id, first));
         let mut packer = Packer::for_journal();
-        packer.blocks = journal.binding.control_block(0, Kind::JournalHeader, &header);
-        let indexer = Indexer::new(journal.position(), Tally::default());
+        packer.blocks =
+            journal.framing.control_block(0, Kind::JournalHeader, &encode_header(header));
+        let indexer = Indexer::new(journal.position(), Contents::default());
         Ok(Self {
             journal,
             len: 0,
@@ -57,14 +58,14 @@ impl JournalWriter {
         synced_seq: u64,
         records: impl Iterator<Item = (Record<'a>, &'a [u8])>,
     ) -> Result<()> {
-        self.packer.stamp = Stamp { seq, synced_seq, ordinal: 0, last: false };
+        self.packer.write_header = WriteHeader { seq, synced_seq, ordinal: 0, last: false };
         for (record, data) in records {
             self.packer.push(&record, data)?;
             if self.packer.blocks.len() >= WRITE_LEN {
                 self.write_blocks()?;
             }
         }
-        self.packer.stamp.last = true;
+        self.packer.write_header.last = true;
         self.packer.finish_block()?;
         self.write_blocks()?;
         unpoisoned(self.journal.table.write()).commit(
@@ -76,12 +77,16 @@ impl JournalWriter {
     }
 
     /// Records that the writes up to `seq` are on the disk, so that damage to them cannot pass for
-    /// a torn tail even if no other write follows.
-    pub fn note_sync(&mut self, seq: u64) -> Result<()> {
-        let note = self.journal.binding.control_block(self.len, Kind::SyncNote, &seq.to_le_bytes());
-        self.journal.file.write(self.len, &note)?;
-        self.len += note.len() as u64;
-        Ok(())
+    /// a torn tail even if no other write follows. If that fails, the next write says the same.
+    pub fn note_sync(&mut self, seq: u64) {
+        if seq > self.packer.write_header.synced_seq {
+            let note =
+                self.journal.framing.control_block(self.len, Kind::SyncNote, &seq.to_le_bytes());
+            if self.journal.file.write(self.len, &note).is_ok() {
+                self.len += note.len() as u64;
+                self.packer.write_header.synced_seq = seq;
+            }
+        }
     }
 
     fn write_blocks(&mut self) -> Result<()> {
@@ -90,7 +95,7 @@ impl JournalWriter {
         while done < bytes.len() {
             let offset = self.len + done as u64;
             let damaged = |reason| Error::corrupt(&journal.file.path, offset, reason);
-            let block = journal.binding.bind(offset, &mut bytes[done..]).map_err(damaged)?;
+            let block = journal.framing.bind(offset, &mut bytes[done..]).map_err(damaged)?;
             self.indexer
                 .visit(&block, &mut |key, address| self.pending.push((key.into(), address)))
                 .map_err(damaged)?;

@@ -8,7 +8,7 @@ use super::queue::Queue;
 use super::record::{Item, Record, Rejection};
 use super::sink::{Sink, Written};
 use super::source::Source;
-use crate::error::{Error, Result, contain};
+use crate::error::{Error, Result, catch_panic};
 use crate::progress::Progress;
 use crate::store::Snapshot;
 use crate::threads::{cores, spawn};
@@ -97,7 +97,7 @@ impl<'a> Pipeline<'a> {
         spawn("gzstore-source", move || feed(source, &feeder))?;
         let read = |item, out: &mut Vec<Item>| out.push(read(item, existing.as_ref()));
         std::thread::scope(|scope| {
-            let outcome = contain(|| {
+            let outcome = catch_panic(|| {
                 for _ in 0..threads {
                     scope.spawn(|| work(&listed, &loaded, read));
                     if let Some(transform) = &transform {
@@ -122,7 +122,7 @@ impl<'a> Pipeline<'a> {
 fn feed(mut source: Source, queue: &Queue) {
     let mut turn = 0;
     while let Some(item) =
-        contain(|| Ok(source.0.next())).unwrap_or_else(|panic| Some(Item::Failed(panic)))
+        catch_panic(|| Ok(source.0.next())).unwrap_or_else(|panic| Some(Item::Failed(panic)))
     {
         let failed = matches!(item, Item::Failed(_));
         if !queue.push(turn, [item]) {
@@ -156,7 +156,7 @@ fn read(item: Item, existing: Option<&Snapshot>) -> Item {
         Item::Line(record, key_field) => (record, Some(key_field)),
         settled => return settled,
     };
-    let wanted = contain(|| {
+    let wanted = catch_panic(|| {
         if let (Some(field), Some(line)) = (key_field, record.value.as_bytes()) {
             record.key.extend(json::key_of(line, &field)?);
         }
@@ -175,7 +175,7 @@ fn read(item: Item, existing: Option<&Snapshot>) -> Item {
 fn apply(item: Item, transform: &Transform<'_>, out: &mut Vec<Item>) {
     let Item::Record(record) = item else { return out.push(item) };
     let origin = record.describe();
-    match contain(|| transform(record)) {
+    match catch_panic(|| transform(record)) {
         Ok(records) if records.is_empty() => out.push(Item::Skipped),
         Ok(records) => out.extend(
             records

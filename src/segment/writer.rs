@@ -1,10 +1,12 @@
 //! Appends blocks to a segment.
 
+use super::duckdb::misleads_duckdb;
 use crate::blocks::{Encoding, Indexer};
-use crate::disk::{self, Access, Disk, File, Folder};
+use crate::disk::{self, Disk, File, Folder, TempName};
 use crate::error::{Error, Result};
 use crate::format::block::{Envelope, Kind, NEWLINE_MEMBER, PLAIN_GZIP_HEADER};
-use crate::format::control::{Header, Mark, Settings};
+use crate::format::control::{Mark, SegmentHeader, Settings, encode_header};
+use crate::format::history::WriteId;
 use crate::format::manifest::SegmentMeta;
 use crate::format::names::{self, SegmentName};
 use crate::format::node::Address;
@@ -15,76 +17,49 @@ const MAX_EMPTY_RUN: u64 = 990;
 pub struct SegmentWriter {
     /// As of the last mark.
     pub meta: SegmentMeta,
-    store_id: u64,
+    /// The name of a new segment until its commit.
+    pub draft: Option<TempName>,
     file: File,
     len: u64,
     indexer: Indexer,
 }
 
-/// A file in `tmp/` that is removed unless it comes to be installed.
-pub struct Draft {
-    disk: Disk,
-    name: Option<String>,
-}
-
-impl Draft {
-    /// Gives the file the name of a segment, after which it stays.
-    pub fn rename(mut self, folder: Folder, name: &SegmentName) -> Result<()> {
-        if let Some(draft) = &self.name {
-            self.disk.rename((Folder::Tmp, draft), (folder, &name.to_string()))?;
-        }
-        self.name = None;
-        Ok(())
-    }
-}
-
-impl Drop for Draft {
-    fn drop(&mut self) {
-        self.name.iter().for_each(|name| self.disk.discard(Folder::Tmp, name));
-    }
-}
-
 impl SegmentWriter {
-    /// Starts a segment in `tmp/`, so that `segments/` never holds a file without a header.
+    /// Starts a segment as a draft, which no reader and no other tool sees.
     pub fn create(
         disk: &Disk,
         store_id: u64,
         settings: &Settings,
         name: SegmentName,
         encoding: &Encoding,
-    ) -> Result<(Self, Draft)> {
-        let meta = SegmentMeta::new(name, disk::new_id(), settings.level, encoding.dictionary_id());
-        let file = disk.open(Folder::Tmp, &names::draft(meta.id), Access::Create)?;
-        let draft = Draft { disk: disk.clone(), name: Some(names::draft(meta.id)) };
-        let header = Header {
-            store_id,
-            segment_id: meta.id,
-            dictionary_id: meta.dictionary_id,
-            settings: settings.clone(),
+    ) -> Result<Self> {
+        let (segment_id, dictionary_id) = (disk::new_id(), encoding.dictionary_id());
+        let meta = SegmentMeta {
+            level: settings.level,
+            dictionary_id,
+            ..SegmentMeta::new(name, store_id, segment_id)
         };
-        let mut writer = Self::resume(file, store_id, meta);
-        writer.write(&writer.meta.binding().control_block(0, Kind::Header, &header.encode()))?;
+        let (file, draft) = TempName::create(disk, Folder::Segments, names::draft(segment_id))?;
+        let mut writer = Self { draft: Some(draft), ..Self::resume(file, meta) };
+        let header =
+            SegmentHeader { store_id, segment_id, dictionary_id, settings: settings.clone() };
+        writer.write_control(Kind::Header, &encode_header(header))?;
         if let Some(dictionary) = &encoding.dictionary {
             let content = [&dictionary.id.to_le_bytes()[..], &dictionary.bytes].concat();
-            writer.write(&writer.meta.binding().control_block(
-                writer.len,
-                Kind::Dictionary,
-                &content,
-            ))?;
+            writer.write_control(Kind::Dictionary, &content)?;
         }
-        writer.indexer.tally.empty_run = 1 + u64::from(encoding.dictionary.is_some());
-        Ok((writer, draft))
+        Ok(writer)
     }
 
-    /// Goes on after the last mark of a segment that is not sealed.
-    pub fn resume(file: File, store_id: u64, meta: SegmentMeta) -> Self {
-        Self {
-            store_id,
-            file,
-            len: meta.len,
-            indexer: Indexer::new(meta.name.last, meta.tally),
-            meta,
-        }
+    /// Goes on after the last mark of a segment.
+    pub fn resume(file: File, meta: SegmentMeta) -> Self {
+        let indexer = Indexer::new(meta.position(), meta.contents);
+        Self { draft: None, file, len: meta.len, indexer, meta }
+    }
+
+    /// Whether a segment should be left as it is, rather than risk a filler's newline.
+    pub fn has_long_empty_run(meta: &SegmentMeta) -> bool {
+        meta.name.envelope() == Envelope::Gzip && meta.contents.empty_run > MAX_EMPTY_RUN / 2
     }
 
     fn write(&mut self, bytes: &[u8]) -> Result<()> {
@@ -93,9 +68,9 @@ impl SegmentWriter {
         Ok(())
     }
 
-    /// Whether the segment should be sealed before the next journal, rather than risk a filler.
-    pub fn has_long_empty_run(&self) -> bool {
-        self.meta.name.envelope() == Envelope::Gzip && self.meta.tally.empty_run > MAX_EMPTY_RUN / 2
+    fn write_control(&mut self, kind: Kind, content: &[u8]) -> Result<()> {
+        self.indexer.contents.empty_run += 1;
+        self.write(&self.meta.framing().control_block(self.len, kind, content))
     }
 
     /// Appends a packer's blocks, and emits the index entry of each record that they complete.
@@ -104,17 +79,19 @@ impl SegmentWriter {
         blocks: &mut [u8],
         mut emit: &mut dyn FnMut(&[u8], Option<Address>),
     ) -> Result<()> {
-        let binding = self.meta.binding();
+        let framing = self.meta.framing();
         let (mut written, mut done) = (0, 0);
         while done < blocks.len() {
-            if binding.envelope == Envelope::Gzip && self.indexer.tally.empty_run >= MAX_EMPTY_RUN {
+            if framing.envelope == Envelope::Gzip
+                && self.indexer.contents.empty_run >= MAX_EMPTY_RUN
+            {
                 self.write(&blocks[written..done])?;
                 written = done;
                 self.write_filler()?;
             }
             let offset = self.len + (done - written) as u64;
             let damaged = |reason| Error::corrupt(&self.file.path, offset, reason);
-            let block = binding.bind(offset, &mut blocks[done..]).map_err(damaged)?;
+            let block = framing.bind(offset, &mut blocks[done..]).map_err(damaged)?;
             self.indexer.visit(&block, &mut emit).map_err(damaged)?;
             done += block.head.len;
         }
@@ -126,27 +103,34 @@ impl SegmentWriter {
         let mut block = Vec::new();
         let body = &NEWLINE_MEMBER[PLAIN_GZIP_HEADER.len()..];
         Envelope::Gzip.put_block(&mut block, false, Kind::Records, &[&[1]], body);
-        self.indexer.tally.empty_run = 0;
+        self.indexer.contents.empty_run = 0;
         self.append(&mut block, &mut |_, _| {})
     }
 
     /// Ends what has been appended with a mark. The caller syncs.
-    pub fn mark(&mut self, seq: u64, seal: bool) -> Result<()> {
-        let mark = Mark { store_id: self.store_id, segment_id: self.meta.id, seq, seal };
-        self.write(&mark.block(self.meta.binding(), self.len))?;
-        self.indexer.tally.empty_run += 1;
-        let meta = &mut self.meta;
-        (meta.len, meta.seq, meta.sealed, meta.tally) = (self.len, seq, seal, self.indexer.tally);
+    pub fn mark(&mut self, write: WriteId, number: u64, others: u64) -> Result<()> {
+        let (mark, framing) =
+            (Mark { write, number, others, ..self.meta.mark }, self.meta.framing());
+        let mark_len = mark.block(framing, self.len).len() as u64;
+        while framing.envelope == Envelope::Gzip
+            && misleads_duckdb(&self.file, self.len + mark_len)?
+        {
+            self.write_control(Kind::Records, &[0])?;
+        }
+        self.write(&mark.block(framing, self.len))?;
+        self.indexer.contents.empty_run += 1;
+        (self.meta.len, self.meta.mark, self.meta.contents) =
+            (self.len, mark, self.indexer.contents);
         Ok(())
+    }
+
+    /// Syncs a long draft before its commit, which other writers have to wait for.
+    pub fn sync_early(&self) -> Result<()> {
+        self.file.sync()
     }
 
     #[track_caller]
     pub fn sync(&self) -> Result<()> {
         self.file.sync()
-    }
-
-    /// Makes error messages name the file by its place in `segments/`.
-    pub fn moved_to(&mut self, disk: &Disk) {
-        self.file.path = disk.path(Folder::Segments, &self.meta.name.to_string());
     }
 }

@@ -4,86 +4,85 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread::JoinHandle;
 
-use super::upkeep::Keeper;
+use super::maintenance::Maintenance;
 use super::write::Writer;
-use crate::disk::Lock;
-use crate::error::{Result, contain};
+use crate::disk::WriteLock;
+use crate::error::Result;
 use crate::threads::spawn;
 
 pub struct Engine {
     pub writer: Arc<Writer>,
-    pub keeper: Arc<Keeper>,
+    pub maintenance: Arc<Maintenance>,
     threads: Vec<JoinHandle<()>>,
-    /// With no threads: the events that upkeep has seen.
-    tended: AtomicU64,
-    process: u32,
-    lock: Option<Lock>,
+    /// With no threads: the events that maintenance has seen.
+    seen_events: AtomicU64,
+    lock: Option<WriteLock>,
 }
 
 impl Engine {
-    pub fn start(writer: Writer, lock: Lock) -> Result<Self> {
+    pub fn start(writer: Writer, lock: WriteLock) -> Result<Self> {
         let writer = Arc::new(writer);
-        let keeper = Arc::new(Keeper::new(writer.clone()));
+        let maintenance = Arc::new(Maintenance::new(writer.clone()));
         let mut engine = Self {
             writer,
-            keeper,
+            maintenance,
             threads: Vec::new(),
-            tended: 0.into(),
-            process: std::process::id(),
+            seen_events: 0.into(),
             lock: Some(lock),
         };
         if engine.writer.has_threads() {
             engine.spawn("gzstore-append", |writer, _| writer.run_appender())?;
             engine.spawn("gzstore-sync", |writer, _| writer.run_syncer())?;
-            engine.spawn("gzstore-upkeep", |_, keeper| keeper.run())?;
+            engine.spawn("gzstore-maintain", |_, maintenance| maintenance.run())?;
         }
         Ok(engine)
     }
 
-    fn spawn(&mut self, name: &str, run: fn(&Writer, &Keeper)) -> Result<()> {
-        let (writer, keeper) = (self.writer.clone(), self.keeper.clone());
+    fn spawn(&mut self, name: &str, run: fn(&Writer, &Maintenance)) -> Result<()> {
+        let (writer, maintenance) = (self.writer.clone(), self.maintenance.clone());
         self.threads.push(spawn(name, move || {
-            let outcome = contain(|| {
-                run(&writer, &keeper);
+            let outcome = writer.health.run(|| {
+                run(&writer, &maintenance);
                 Ok(())
             });
             if outcome.is_err() {
-                writer.health.note(writer.health.guard(|| outcome));
+                // Wakes those who wait for this thread, so that they see the poison.
                 writer.update(|_| {});
             }
         })?);
         Ok(())
     }
 
-    /// Makes a write. With no threads, the caller then does the upkeep that it made due.
+    /// Makes a write. With no threads, the caller then does the maintenance that it made due.
     #[inline]
     pub fn write<T>(&self, write: impl FnOnce(&Writer) -> Result<T>) -> Result<T> {
         let written = write(&self.writer)?;
         if !self.writer.has_threads() {
-            let events = self.writer.queue().events;
-            if self.tended.swap(events, Relaxed) != events {
-                self.keeper.tend();
+            let events = self.writer.backlog().events;
+            if self.seen_events.swap(events, Relaxed) != events {
+                self.maintenance.run_due_jobs();
             }
         }
         Ok(written)
     }
 
     pub fn close(&mut self) -> Result<()> {
+        let Some(_lock) = self.lock.take() else { return Ok(()) };
         // A forked child has none of the threads, and the files are its parent's to finish.
-        if self.process != std::process::id() {
+        if !self.writer.disk.is_writable() {
             std::mem::forget((self.writer.clone(), std::mem::take(&mut self.threads)));
             return Ok(());
         }
-        let Some(_lock) = self.lock.take() else { return Ok(()) };
-        self.keeper.train_before_close();
+        self.maintenance.train_before_close();
         let flushed = self.writer.flush();
-        self.writer.update(|queue| queue.closing = true);
+        self.writer.update(|backlog| backlog.closing = true);
         for thread in self.threads.drain(..) {
-            // Each contains its own panics.
+            // Each catches its own panics.
             let _ = thread.join();
         }
-        self.keeper.tend();
-        flushed.and(self.writer.health.report())
+        self.maintenance.run_due_jobs();
+        let tidied = self.writer.health.run(|| self.writer.catalog.tidy());
+        flushed.and(self.maintenance.report()).and(tidied)
     }
 }
 

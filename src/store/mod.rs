@@ -1,19 +1,21 @@
 //! The store: journals, segments and the index, put together behind [`GzStore`].
 
 mod backup;
+mod catalog;
 mod check;
 mod config;
 mod engine;
-#[cfg(fuzzing)]
+mod follower;
+#[cfg(any(test, gzstore_fuzzing))]
 pub mod fuzz;
 mod handle;
+mod maintenance;
+mod open;
 mod options;
 mod read;
-mod recover;
 #[cfg(test)]
 mod tests;
 mod time;
-mod upkeep;
 mod version;
 mod write;
 

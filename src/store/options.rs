@@ -9,9 +9,9 @@ use super::config::Config;
 use super::handle::GzStore;
 use crate::codec::{CodecFactory, CompressionCodec};
 use crate::disk::{Disk, FileSystem, Os};
-use crate::error::{Result, contain};
+use crate::error::{Result, catch_panic};
 use crate::progress::Progress;
-use crate::segment::Shelf;
+use crate::segment::Env;
 use crate::threads::{Pool, cores};
 
 /// Settings for opening a store.
@@ -38,7 +38,7 @@ pub struct Options {
 impl Options {
     /// No changes to an existing store, and the defaults for a new one.
     pub fn new() -> Self {
-        Self { config: Config::default(), fs: Arc::new(Os), memory_maps: true }
+        Self { config: Config::default(), fs: Arc::new(Os::default()), memory_maps: true }
     }
 
     /// The codec for new segments, at its own level. Default: gzip at level 4.
@@ -66,9 +66,8 @@ impl Options {
 
     /// Whether to train a dictionary on the first values and compress with it. Default: no.
     ///
-    /// Unless a codec is given, this selects zstd, which needs the feature `zstd`. **A dictionary
-    /// holds pieces of the values that it was trained on**, even after those are deleted, until
-    /// [`GzStore::recompress`] replaces it.
+    /// Unless a codec is given, this selects zstd, which needs the feature `zstd`. A dictionary
+    /// holds pieces of values, so [`GzStore::compact`] replaces it once any value has died.
     pub fn dictionary(mut self, on: bool) -> Self {
         self.config.dictionary = Some(on);
         self
@@ -85,7 +84,8 @@ impl Options {
 
     /// The length in bytes after which a new segment is started. Default: 256 MiB.
     ///
-    /// A segment ends after a whole journal, batch or value, so it can be somewhat longer.
+    /// A segment ends after a whole journal, batch or value, so it can be somewhat longer. On a
+    /// small disk it ends at a sixteenth of the disk, so that compaction has room.
     pub fn segment_size(mut self, bytes: u64) -> Self {
         self.config.segment_size = Some(bytes);
         self
@@ -116,16 +116,18 @@ impl Options {
     ///
     /// Under a map, a read error of the disk, or another program that truncates a file of the
     /// store, kills the process with a signal. Without maps both are errors, and gets are slower.
+    /// A snapshot still reads through a map what has been compacted away under it.
     pub fn memory_maps(mut self, on: bool) -> Self {
         self.memory_maps = on;
         self
     }
 
-    fn shelf(&self, path: &Path) -> Result<Arc<Shelf>> {
-        Ok(Shelf::new(
-            Disk::new(self.fs.clone(), path, self.memory_maps)?,
-            self.config.codecs.clone(),
-        ))
+    fn disk(&self, path: &Path) -> Result<Disk> {
+        Disk::new(self.fs.clone(), path, self.memory_maps)
+    }
+
+    fn env(&self, path: &Path) -> Result<Arc<Env>> {
+        Ok(Env::new(self.disk(path)?, self.config.codecs.clone()))
     }
 
     /// [`GzStore::open`] with these options.
@@ -134,7 +136,7 @@ impl Options {
     /// As there, and [`Error::InvalidArgument`](crate::Error::InvalidArgument) for an option out of
     /// range.
     pub fn open(&self, path: impl AsRef<Path>) -> Result<GzStore> {
-        GzStore::start_writer(&self.shelf(path.as_ref())?, &self.config)
+        GzStore::start_writer(&self.disk(path.as_ref())?, &self.config)
     }
 
     /// [`GzStore::open_read_only`] with these options, of which the codecs and the maps apply.
@@ -142,7 +144,7 @@ impl Options {
     /// # Errors
     /// As there.
     pub fn open_read_only(&self, path: impl AsRef<Path>) -> Result<GzStore> {
-        GzStore::start_reader(&self.shelf(path.as_ref())?)
+        GzStore::start_reader(&self.env(path.as_ref())?)
     }
 
     /// [`GzStore::verify`] with these options, showing its progress.
@@ -150,8 +152,8 @@ impl Options {
     /// # Errors
     /// As there.
     pub fn verify(&self, path: impl AsRef<Path>, progress: &Progress) -> Result<VerifyReport> {
-        let pool = Pool::new(self.config.threads.unwrap_or_else(cores))?;
-        check::verify(&self.shelf(path.as_ref())?, &pool, progress)
+        let pool = Pool::new(self.config.threads.unwrap_or_else(cores));
+        check::verify(&self.env(path.as_ref())?, &pool, progress)
     }
 
     /// [`GzStore::repair`] with these options, showing its progress.
@@ -159,7 +161,23 @@ impl Options {
     /// # Errors
     /// As there.
     pub fn repair(&self, path: impl AsRef<Path>, progress: &Progress) -> Result<RepairReport> {
-        contain(|| check::repair(&self.shelf(path.as_ref())?, &self.config, progress))
+        catch_panic(|| check::repair(&self.disk(path.as_ref())?, &self.config, None, progress))
+    }
+
+    /// [`GzStore::repair`], after mending the damaged segments from a backup. Only blocks that are
+    /// proved to be the missing ones are taken, so nothing written since the backup is undone.
+    ///
+    /// # Errors
+    /// As there, and [`NotAStore`](crate::Error::NotAStore) or
+    /// [`InvalidArgument`](crate::Error::InvalidArgument) if `backup` is not a copy of this store.
+    pub fn repair_from(
+        &self,
+        path: impl AsRef<Path>,
+        backup: impl AsRef<Path>,
+        progress: &Progress,
+    ) -> Result<RepairReport> {
+        let (disk, backup) = (self.disk(path.as_ref())?, self.disk(backup.as_ref())?);
+        catch_panic(|| check::repair(&disk, &self.config, Some(&backup), progress))
     }
 }
 
@@ -197,8 +215,8 @@ impl GzStore {
 
     /// Opens an existing store for reading, beside any writer and any number of other readers.
     ///
-    /// The handle sees every write acknowledged before it opened, and later ones after
-    /// [`Self::refresh`]. It changes no file and starts no thread.
+    /// The handle sees every write acknowledged before it opened, and each later one within 100 ms or
+    /// at [`Self::refresh`]. It changes no file and starts no thread.
     ///
     /// # Errors
     /// As for [`Self::open`], but never `Locked`, and `NotAStore` for a missing or empty folder

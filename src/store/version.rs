@@ -1,57 +1,161 @@
-//! The set of files that make up a store at one moment, and the way from one such set to the next.
+//! The files that make up a store at one moment.
 
-use std::sync::{Arc, Mutex, RwLock};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, OnceLock};
 
-use crate::blocks::BlockFile;
-use crate::disk::{Access, Disk, Folder};
+use crate::blocks::{BlockFile, Check, Event, walk};
+use crate::disk::{Disk, Folder};
 use crate::error::{Error, Result};
-use crate::format::manifest::{Manifest, State};
-use crate::format::names;
-use crate::index::Run;
+use crate::format::manifest::{Contents, Manifest, SegmentMeta, State, Usage};
+use crate::format::node::Address;
+use crate::index::{self, Merged, Run, Spool};
 use crate::journal::Journal;
-use crate::segment::{Segment, Shelf};
-use crate::threads::{lock, unpoisoned};
+use crate::segment::{Env, Segment};
+use crate::threads::lock;
 
-/// Every write is either in one of the journals, or in the segments and the runs. All oldest first.
+/// Every write is either in one of the journals, or in the segments and the index. All oldest first.
 #[derive(Clone)]
 pub struct Version {
-    pub shelf: Arc<Shelf>,
+    pub env: Arc<Env>,
     pub state: State,
-    pub segments: Vec<Arc<Segment>>,
-    pub runs: Vec<Arc<Run>>,
+    pub segments: Arc<[Arc<Segment>]>,
+    pub index: Arc<Index>,
     pub journals: Vec<Arc<Journal>>,
+    pinned: Arc<AtomicBool>,
+}
+
+/// The index of one list of segments.
+#[derive(Default)]
+pub struct Index {
+    pub listed: Vec<Arc<Run>>,
+    /// What takes the place of the listed runs once a read has found one damaged.
+    pub rebuilt: OnceLock<Vec<Arc<Run>>>,
+    /// Held during a rebuild. It keeps the damage that stopped one, which is not worth a second try.
+    failure: Mutex<Option<Error>>,
+}
+
+impl Index {
+    pub fn new(listed: Vec<Arc<Run>>) -> Arc<Self> {
+        Arc::new(Self { listed, ..Self::default() })
+    }
+
+    pub fn is_damaged(&self) -> bool {
+        self.listed.iter().any(|run| run.is_damaged())
+    }
 }
 
 impl Version {
-    pub fn empty(shelf: &Arc<Shelf>, state: State) -> Self {
-        Self {
-            shelf: shelf.clone(),
-            state,
-            segments: Vec::new(),
-            runs: Vec::new(),
-            journals: Vec::new(),
-        }
+    pub fn new(
+        env: &Arc<Env>,
+        state: State,
+        segments: Vec<Arc<Segment>>,
+        index: Arc<Index>,
+    ) -> Self {
+        let (segments, pinned) = (segments.into(), Arc::default());
+        Self { env: env.clone(), state, segments, index, journals: Vec::new(), pinned }
+    }
+
+    /// Indexes and counts `segments` from their directories.
+    pub fn index_anew(env: &Arc<Env>, state: State, segments: Vec<Arc<Segment>>) -> Result<Self> {
+        let (runs, contents) = build_index(&env.disk, &segments)?;
+        let mut version = Self::new(env, state, segments, Index::new(runs));
+        let counted = version.segments.iter().zip(contents).zip(version.count_live()?);
+        let updated = counted.map(|((segment, contents), live)| {
+            segment.updated(SegmentMeta { contents, live, ..segment.meta.clone() })
+        });
+        (version.segments, version.state.counted) = (updated.collect(), true);
+        Ok(version)
     }
 
     pub fn disk(&self) -> &Disk {
-        &self.shelf.disk
+        &self.env.disk
     }
 
-    /// The last write that the segments hold.
+    /// The sequence number of the last write that the segments hold.
     pub fn last_seq(&self) -> u64 {
-        self.segments.last().map_or(0, |segment| segment.meta.seq)
+        self.state.history.last().seq
     }
 
     pub fn last_position(&self) -> u64 {
-        self.segments.last().map_or(0, |segment| segment.position())
+        self.segments.last().map_or(0, |segment| segment.meta.position())
+    }
+
+    #[inline]
+    pub fn runs(&self) -> &[Arc<Run>] {
+        self.index.rebuilt.get().unwrap_or(&self.index.listed)
+    }
+
+    /// Where the segments have `key`'s value.
+    #[inline]
+    pub fn lookup(&self, key: &[u8]) -> Result<Option<Address>> {
+        self.with_index(|| index::lookup(self.runs(), key))
+    }
+
+    /// Runs `read`, and once more on a rebuilt index if it met a damaged one.
+    #[inline]
+    pub fn with_index<T>(&self, mut read: impl FnMut() -> Result<T>) -> Result<T> {
+        match read() {
+            Err(error) if error.is_corrupt() && self.index.is_damaged() => {
+                self.rebuild_index()?;
+                read()
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// The writer's next commit makes the result last. A reader keeps it in memory.
+    pub fn rebuild_index(&self) -> Result<()> {
+        let mut failure = lock(&self.index.failure);
+        if let Some(error) = &*failure {
+            return Err(error.duplicate());
+        }
+        if self.index.rebuilt.get().is_none() {
+            let (runs, _) = build_index(self.disk(), &self.segments).inspect_err(|error| {
+                *failure = error.is_corrupt().then(|| error.duplicate());
+            })?;
+            self.index.rebuilt.get_or_init(|| runs);
+        }
+        Ok(())
+    }
+
+    /// What the index points at in each segment. This reads all of it.
+    pub fn count_live(&self) -> Result<Vec<Usage>> {
+        self.with_index(|| {
+            let mut usages = vec![Usage::default(); self.segments.len()];
+            let mut entries = Merged::of_runs(self.runs())?;
+            while let Some((_, address)) = entries.read()? {
+                if let Some(address) = address {
+                    usages[self.segment_at(address.position)?].add(Usage::of(&address));
+                }
+            }
+            Ok(usages)
+        })
+    }
+
+    /// Keeps every segment readable through a compaction by any process.
+    pub fn pin(&self) -> Result<()> {
+        if !self.pinned.load(Relaxed) {
+            for segment in self.segments.iter() {
+                match segment.pin() {
+                    // Damage is for the reads that need the segment to report.
+                    Err(error) if error.is_corrupt() => {}
+                    pinned => pinned?,
+                }
+            }
+            self.pinned.store(true, Relaxed);
+        }
+        Ok(())
     }
 
     /// Which of the segments an address with this position lies in.
     #[inline]
     pub fn segment_at(&self, position: u64) -> Result<usize> {
-        self.segments
-            .binary_search_by_key(&position, |segment| segment.position())
-            .map_err(|_| self.dangling())
+        let found =
+            self.segments.binary_search_by_key(&position, |segment| segment.meta.position());
+        found.map_err(|_| {
+            let reason = "the index names a segment that the store does not have";
+            Error::corrupt(&self.disk().folder(Folder::Index), 0, reason)
+        })
     }
 
     /// The file that an address with this position lies in.
@@ -64,10 +168,14 @@ impl Version {
     }
 
     /// The same, kept readable for as long as it is held.
-    pub fn shared_file(&self, position: u64) -> Result<Arc<dyn BlockFile>> {
-        match self.journal_at(position) {
-            Some(journal) => Ok(journal.clone()),
-            None => Ok(self.segments[self.segment_at(position)?].clone()),
+    pub fn pinned_file(&self, position: u64) -> Result<Arc<dyn BlockFile>> {
+        if let Some(journal) = self.journal_at(position) {
+            return Ok(journal.clone());
+        }
+        let segment = &self.segments[self.segment_at(position)?];
+        match segment.pin() {
+            Err(error) if !error.is_corrupt() => Err(error),
+            _ => Ok(segment.clone()),
         }
     }
 
@@ -75,89 +183,32 @@ impl Version {
         self.journals.iter().find(|journal| journal.position() == position)
     }
 
-    fn dangling(&self) -> Error {
-        Error::corrupt(
-            &self.disk().folder(Folder::Index),
-            0,
-            "the index names a segment that the store does not have",
-        )
-    }
-
-    pub fn index_is_damaged(&self) -> bool {
-        self.runs.iter().any(|run| run.is_damaged())
-    }
-
     pub fn manifest(&self) -> Manifest {
         Manifest {
             state: self.state.clone(),
             segments: self.segments.iter().map(|segment| segment.meta.clone()).collect(),
-            runs: self.runs.iter().map(|run| run.id).collect(),
+            runs: self.runs().iter().map(|run| run.id).collect(),
         }
     }
 }
 
-/// Replaces the manifest atomically and durably.
-pub fn write_manifest(disk: &Disk, manifest: &Manifest) -> Result<()> {
-    let file = disk.open(Folder::Root, names::NEW_MANIFEST, Access::Create)?;
-    file.write(0, &manifest.encode())?;
-    // Or a power cut could leave the name on a torn file.
-    file.sync()?;
-    disk.rename((Folder::Root, names::NEW_MANIFEST), (Folder::Root, names::MANIFEST))?;
-    // Or the old manifest could come back after the files that only it needs are gone.
-    disk.sync_folder(Folder::Root)
-}
-
-/// The current version. Readers hold its lock only to clone a pointer, and never across I/O.
-pub struct Catalog {
-    current: RwLock<Arc<Version>>,
-    publishing: Mutex<()>,
-}
-
-impl Catalog {
-    pub fn new(version: Version) -> Self {
-        Self { current: RwLock::new(Arc::new(version)), publishing: Mutex::new(()) }
+/// An unreadable directory is an error, as passing over it could bring back an older value.
+fn build_index(disk: &Disk, segments: &[Arc<Segment>]) -> Result<(Vec<Arc<Run>>, Vec<Contents>)> {
+    let (mut spool, mut contents) = (Spool::new(disk), Vec::new());
+    for segment in segments {
+        contents.push(walk(
+            &**segment,
+            0..segment.meta.len,
+            Check::Directory,
+            |event| match event {
+                Event::Record { key, address, .. } => {
+                    spool.push(key, address);
+                    spool.spill_if_full()
+                }
+                Event::Flaw(flaw) => Err(flaw.error(segment.path())),
+                _ => Ok(()),
+            },
+        )?);
     }
-
-    #[inline]
-    pub fn current(&self) -> Arc<Version> {
-        unpoisoned(self.current.read()).clone()
-    }
-
-    /// Moves to the version that `next` derives, in memory only.
-    pub fn replace(&self, next: impl FnOnce(&Version) -> Version) {
-        let mut current = unpoisoned(self.current.write());
-        let next = Arc::new(next(&current));
-        let old = std::mem::replace(&mut *current, next);
-        // Dropping a version can delete files, which no reader should wait for.
-        drop(current);
-        drop(old);
-    }
-
-    /// Makes an edit of the segments, runs or state durable, and only then visible.
-    pub fn publish(&self, edit: impl FnOnce(&mut Version)) -> Result<()> {
-        let _turn = lock(&self.publishing);
-        let old = self.current();
-        let mut next = Version::clone(&old);
-        edit(&mut next);
-        // From here on the manifest may list them, even if writing it seems to fail.
-        if next.runs.iter().filter(|run| !run.set_listed(true)).count() > 0 {
-            // Or a power cut could leave a manifest that lists a run whose name is lost.
-            next.disk().sync_folder(Folder::Index)?;
-        }
-        write_manifest(next.disk(), &next.manifest())?;
-        for run in old.runs.iter().filter(|run| !next.runs.iter().any(|kept| kept.id == run.id)) {
-            run.set_listed(false);
-        }
-        let last_seq = next.last_seq();
-        self.replace(|current| {
-            next.journals = current
-                .journals
-                .iter()
-                .filter(|journal| journal.first_seq > last_seq)
-                .cloned()
-                .collect();
-            next
-        });
-        Ok(())
-    }
+    Ok((spool.finish()?, contents))
 }

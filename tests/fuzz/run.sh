@@ -9,6 +9,8 @@ mkdir -p corpus/{hadoop,lzop,bzip2_split}
 cp ../fixtures/codecs/*.{lz4,snappy,lzo_deflate} corpus/hadoop
 cp ../fixtures/codecs/*.lzo corpus/lzop
 cp ../fixtures/codecs/*.bz2 corpus/bzip2_split
+# This makes the store's checksums pass, so that the fuzzers reach the code behind them.
+export RUSTFLAGS="--cfg gzstore_fuzzing"
 for target in "${targets[@]}"; do
   # The only unsafe code maps files, which a simulated disk does not, so no sanitizer is needed.
   cargo fuzz run --fuzz-dir . --sanitizer none --debug-assertions "$target" -- \

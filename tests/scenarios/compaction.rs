@@ -196,6 +196,25 @@ fn retain_spares_a_record_that_is_replaced_meanwhile() {
 }
 
 #[test]
+fn retain_spares_a_new_value_with_the_same_length_time_and_metadata() {
+    for compact in [false, true] {
+        let root = folder();
+        let store = GzStore::open(&root).unwrap();
+        let attributes = gzstore::Attributes::new().time(std::time::UNIX_EPOCH);
+        ["a", "b"].into_iter().for_each(|key| store.put_with(key, "old", attributes).unwrap());
+        let replace_a = |_: &[u8], _: &gzstore::Stat| {
+            store.put_with("a", "new", attributes).unwrap();
+            if compact {
+                store.compact().unwrap();
+            }
+            false
+        };
+        assert_eq!(store.retain(replace_a).unwrap(), 1);
+        assert_eq!(contents(&store), [(b"a".to_vec(), b"new".to_vec())].into());
+    }
+}
+
+#[test]
 fn short_runs_that_delete_a_few_long_values_among_many_reclaim_them() {
     let root = folder();
     let store = GzStore::open(&root).unwrap();

@@ -75,16 +75,27 @@ fn too_little_or_untrainable_data_just_means_no_dictionary() {
 }
 
 #[test]
-fn recompression_trains_on_the_live_values_only() {
-    let (root, secret) = (folder(), &noise(100, 1500)[700..732]);
-    let store = Options::new().dictionary(true).open(&root).unwrap();
-    load(&store, 100, 0..300);
-    load(&store, 200, 0..300);
-    store.recompress().unwrap();
-    store.retain(|key, _| key.starts_with(b"200")).unwrap();
-    store.compact().unwrap();
-    assert!(any_file_has(&root, secret));
-    store.recompress().unwrap();
-    assert!(!any_file_has(&root, secret) && store.dictionary().unwrap().is_some());
-    assert_eq!(store.get("200/7").unwrap().unwrap(), document(200, 7));
+fn a_deleted_value_leaves_the_dictionary_at_compact() {
+    for auto_compact in [false, true] {
+        let (root, secret) = (folder(), &noise(100, 1500)[700..732]);
+        let store = Options::new().dictionary(true).auto_compact(auto_compact).open(&root).unwrap();
+        load(&store, 100, 0..3000);
+        load(&store, 200, 0..300);
+        store.recompress().unwrap();
+        let dictionary = store.dictionary().unwrap().unwrap();
+        assert!(dictionary.windows(secret.len()).any(|window| window == secret));
+        store.retain(|key, _| key.starts_with(b"200")).unwrap();
+        store.close().unwrap();
+
+        let store = GzStore::open(&root).unwrap();
+        store.compact().unwrap();
+        assert!(!any_file_has(&root, secret));
+        assert_eq!(store.get("200/7").unwrap().unwrap(), document(200, 7));
+
+        // With nothing deleted since, the dictionary and the segments stay.
+        let (dictionary, before) = (store.dictionary().unwrap().unwrap(), segments(&root));
+        store.compact().unwrap();
+        assert!(store.dictionary().unwrap().unwrap() == dictionary);
+        assert_eq!(segments(&root), before);
+    }
 }

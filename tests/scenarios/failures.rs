@@ -199,6 +199,33 @@ fn an_index_damaged_in_the_middle_is_rebuilt_by_the_get_that_meets_it() {
 }
 
 #[test]
+fn iterators_scans_and_snapshots_rebuild_a_damaged_index_too() {
+    type Count = fn(&GzStore) -> usize;
+    let readers: [Count; 4] = [
+        |store| store.iter().map(Result::unwrap).count(),
+        |store| store.iter().rev().map(Result::unwrap).count(),
+        |store| store.scan().map(Result::unwrap).count(),
+        |store| {
+            let keys = (0..300).map(|number| format!("key{number:03}"));
+            store.snapshot().get_many(keys).unwrap().into_iter().flatten().count()
+        },
+    ];
+    for count in readers {
+        let root = folder();
+        filled(&root, Options::new());
+        // A dead record, without which a scan needs no index.
+        GzStore::open(&root).unwrap().put("key000", "new").unwrap();
+        let runs = paths(root.path().join("index"));
+        let longest = runs.iter().max_by_key(|path| path.metadata().unwrap().len()).unwrap();
+        edit(longest, |bytes| bytes[1000] ^= 1);
+        for open in [Options::open_read_only, Options::open] {
+            assert_eq!(count(&open(&Options::new(), &root).unwrap()), 300);
+        }
+        assert_sound(&root);
+    }
+}
+
+#[test]
 fn without_maps_a_file_that_shrinks_under_a_reader_is_an_error() {
     let root = folder();
     filled(&root, Options::new());

@@ -5,6 +5,8 @@ mod basics;
 mod cli;
 mod codecs;
 mod compaction;
+#[cfg(unix)]
+mod copies;
 #[cfg(feature = "zstd")]
 mod dictionary;
 mod failures;
@@ -17,4 +19,6 @@ mod pipeline;
 mod processes;
 mod sharing;
 mod support;
+#[cfg(target_os = "linux")]
+mod system;
 mod values;

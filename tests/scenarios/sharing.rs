@@ -67,23 +67,50 @@ fn a_reader_changes_nothing_and_catches_up_on_refresh() {
     assert_eq!(files(&root), before);
     let snapshot = reader.snapshot();
     write_round(&writer, 0, 2);
-    assert_eq!(round_of(&reader, 0), 1);
     reader.refresh().unwrap();
     assert_eq!((round_of(&reader, 0), snapshot.get([0, 0]).unwrap().unwrap()[7]), (2, 1));
 }
 
 #[test]
-fn after_compaction_a_readers_get_refreshes_and_its_iterator_says_that_it_is_stale() {
+fn a_readers_snapshot_and_scan_keep_what_they_read_through_a_compaction() {
+    for maps in [true, false] {
+        let root = folder();
+        let writer = Options::new().segment_size(1).auto_compact(false).open(&root).unwrap();
+        (0..50).for_each(|group| write_round(&writer, group, 1));
+        writer.flush().unwrap();
+        let before = contents(&writer);
+        let reader = Options::new().memory_maps(maps).open_read_only(&root).unwrap();
+        let idle = Options::new().memory_maps(maps).open_read_only(&root).unwrap();
+        let (scan, snapshot) = (reader.scan(), reader.snapshot());
+        (0..50).for_each(|group| write_round(&writer, group, 2));
+        writer.compact().unwrap();
+
+        assert!(
+            Contents::from_iter(scan.map(|entry| entry.unwrap().into_pair().unwrap())) == before
+        );
+        assert_eq!(snapshot.get([49, 0]).unwrap().unwrap()[7], 1);
+        assert_eq!(round_of(&idle, 0), 2);
+    }
+}
+
+#[test]
+fn a_reader_follows_the_writer_unasked() {
     let root = folder();
-    let writer = Options::new().segment_size(1).auto_compact(false).open(&root).unwrap();
-    (0..3).for_each(|group| write_round(&writer, group, 1));
-    writer.flush().unwrap();
+    let writer = GzStore::open(&root).unwrap();
     let reader = GzStore::open_read_only(&root).unwrap();
-    let mut scan = reader.scan();
-    write_round(&writer, 0, 2);
-    writer.compact().unwrap();
-    assert!(matches!(scan.next(), Some(Err(Error::Stale { .. }))));
-    assert_eq!(round_of(&reader, 0), 2);
+    let wait = || std::thread::sleep(std::time::Duration::from_millis(100));
+    for flush in [false, true] {
+        writer.put("key", "value").unwrap();
+        wait();
+        assert!(reader.contains("key").unwrap());
+        writer.delete("key").unwrap();
+        if flush {
+            writer.flush().unwrap();
+        }
+        wait();
+        assert_eq!(reader.iter().count(), 0);
+        assert_eq!(reader.get("key").unwrap(), None);
+    }
 }
 
 #[test]
@@ -120,17 +147,13 @@ fn backups_taken_while_writes_and_compaction_go_on_are_whole() {
     });
 }
 
-#[cfg(unix)]
 #[test]
-fn a_backup_links_sealed_files_and_then_lives_its_own_life() {
-    use std::os::unix::fs::MetadataExt;
+fn a_backup_lives_its_own_life() {
     let (root, copy) = (folder(), folder());
     let store = Options::new().segment_size(10_000).auto_compact(false).open(&root).unwrap();
     (0..10).for_each(|group| write_round(&store, group, 1));
     store.flush().unwrap();
     store.backup(&copy).unwrap();
-    let links = Vec::from_iter(segments(&copy).iter().map(|path| path.metadata().unwrap().nlink()));
-    assert!(matches!(links[..], [2, .., 2, 1]), "{links:?}");
     assert!(store.backup(&copy).unwrap_err().to_string().contains("not empty"));
     let backup = GzStore::open(&copy).unwrap();
     for (handle, round) in [(&store, 2), (&backup, 3)] {

@@ -106,3 +106,28 @@ pub fn decompress(codec: &dyn CompressionCodec, file: &[u8]) -> std::io::Result<
     codec.create_input_stream(Box::new(file))?.read_to_end(&mut plain)?;
     Ok(plain)
 }
+
+/// Runs `cp` with `flags` to lay the contents of one folder over another.
+pub fn cp(flags: &str, from: impl AsRef<Path>, to: impl AsRef<Path>) {
+    tool(&["cp", flags], &[from.as_ref().join("."), to.as_ref().into()]);
+}
+
+/// Puts `count` keys that start with `prefix`, with values that do not compress.
+pub fn fill(store: &GzStore, prefix: &str, count: u64, seed: u64) {
+    for number in 0..count {
+        store.put(format!("{prefix}{number:04}"), noise(seed << 32 | number, 500)).unwrap();
+    }
+}
+
+/// What a read-only handle finds in a store.
+pub fn stored(path: impl AsRef<Path>) -> Contents {
+    contents(&GzStore::open_read_only(path).unwrap())
+}
+
+/// Polls for up to a minute, for what another thread does in its own time.
+pub fn eventually(mut condition: impl FnMut() -> bool) -> bool {
+    (0..6000).any(|_| {
+        std::thread::sleep(std::time::Duration::from_millis(10));
+        condition()
+    })
+}

@@ -6,6 +6,8 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use crate::disk::seam::Status;
+
 /// Unsynced bytes are kept or lost in pieces this long, which is short so that small files tear.
 const SECTOR_LEN: usize = 48;
 
@@ -104,6 +106,17 @@ impl Image {
         &self.inodes[inode].cached
     }
 
+    pub fn status(&self, node: Node) -> Status {
+        let Node::File(inode) = node else { return Status { mode: 0o755, ..Status::default() } };
+        Status {
+            len: self.bytes(inode).len() as u64,
+            links: self.cached.values().filter(|(other, _)| *other == node).count() as u64,
+            inode: (0, inode as u64),
+            mode: 0o644,
+            ..Status::default()
+        }
+    }
+
     pub fn inode(&mut self, inode: usize) -> &mut Inode {
         Arc::make_mut(&mut self.inodes[inode])
     }
@@ -136,12 +149,8 @@ impl Image {
     }
 
     pub fn create_file(&mut self, path: &Path) -> io::Result<Node> {
-        if let Ok(Node::File(inode)) = self.node(path) {
-            self.inode(inode).truncate(0);
-        } else {
-            self.inodes.push(Arc::default());
-            self.add(path, Node::File(self.inodes.len() - 1))?;
-        }
+        self.inodes.push(Arc::default());
+        self.add(path, Node::File(self.inodes.len() - 1))?;
         self.node(path)
     }
 
@@ -228,6 +237,11 @@ impl Image {
     pub fn with_file(&self, path: &Path, bytes: Option<&[u8]>) -> Self {
         let mut image = self.clone();
         let _ = image.remove(path);
+        for folder in Vec::from_iter(path.ancestors().skip(1)).into_iter().rev() {
+            if image.add(folder, Node::Folder).is_ok() {
+                image.sync_folder(folder.parent().unwrap_or(folder));
+            }
+        }
         if let Some(bytes) = bytes
             && let Ok(Node::File(inode)) = image.create_file(path)
         {

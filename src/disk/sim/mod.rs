@@ -8,12 +8,13 @@ use std::collections::BTreeSet;
 use std::io::{self, ErrorKind};
 use std::panic::Location;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 pub use image::Image;
 use image::Node;
 
-use super::{Access, FileSystem, Lock, Map, RawFile};
+use super::map::Map;
+use super::seam::{Access, FileSystem, Lock, Permissions, RawFile, Space, Status};
 use crate::threads::lock;
 
 /// The place in the source of a call that syncs.
@@ -42,6 +43,8 @@ pub struct Controls {
     /// Syncs called from here do nothing.
     pub omitted: Option<Site>,
     locks: BTreeSet<PathBuf>,
+    /// The files that have been mapped, each with its map.
+    maps: Vec<(usize, Weak<[u8]>)>,
 }
 
 impl Controls {
@@ -76,6 +79,14 @@ impl Controls {
         }
     }
 
+    /// A real map would show the change, or kill the process.
+    fn assert_unmapped(&mut self, inode: usize, from: u64) {
+        self.maps.retain(|(_, map)| map.strong_count() > 0);
+        for map in self.maps.iter().filter(|map| map.0 == inode).filter_map(|map| map.1.upgrade()) {
+            assert!(map.len() as u64 <= from, "bytes were changed under a map");
+        }
+    }
+
     fn runs(&mut self, site: Site) -> bool {
         self.sites.insert(site);
         self.omitted != Some(site)
@@ -97,18 +108,23 @@ impl Sim {
     pub fn image(&self) -> Image {
         self.controls().image.clone()
     }
+
+    fn lock(&self, path: &Path) -> io::Result<Lock> {
+        if !self.controls().locks.insert(path.into()) {
+            return Err(ErrorKind::WouldBlock.into());
+        }
+        Ok(Box::new(SimLock(self.clone(), path.into())))
+    }
 }
 
 impl FileSystem for Sim {
     fn open(&self, path: &Path, access: Access) -> io::Result<Box<dyn RawFile>> {
         let mut controls = self.controls();
-        let node = if access == Access::Create {
-            controls.allocate()?.create_file(path)?
-        } else {
-            controls.read()?.node(path)?
+        let node = match access {
+            Access::Create(_) => controls.allocate()?.create_file(path)?,
+            _ => controls.read()?.node(path)?,
         };
-        let Node::File(inode) = node else { return Err(ErrorKind::IsADirectory.into()) };
-        Ok(Box::new(SimFile { sim: self.clone(), inode }))
+        Ok(Box::new(SimFile { sim: self.clone(), node, path: path.into() }))
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
@@ -129,7 +145,7 @@ impl FileSystem for Sim {
         self.controls().change().remove(path)
     }
 
-    fn create_folder(&self, path: &Path) -> io::Result<()> {
+    fn create_folder(&self, path: &Path, _: Permissions) -> io::Result<()> {
         let mut controls = self.controls();
         if controls.image.node(path).is_ok() {
             Err(ErrorKind::AlreadyExists.into())
@@ -142,26 +158,13 @@ impl FileSystem for Sim {
         self.controls().read()?.list(folder)
     }
 
-    fn sync_folder(&self, folder: &Path) -> io::Result<()> {
-        let mut controls = self.controls();
-        if controls.strikes(Fault::FailedSync) {
-            return Err(io::Error::other("a failed sync"));
-        }
-        if controls.runs(Location::caller()) && controls.image.has_unsynced_names(folder) {
-            controls.change().sync_folder(folder);
-        }
-        Ok(())
+    fn status(&self, path: &Path) -> io::Result<Status> {
+        let controls = self.controls();
+        Ok(controls.image.status(controls.image.node(path)?))
     }
 
-    fn lock(&self, path: &Path) -> io::Result<Lock> {
-        let mut controls = self.controls();
-        if controls.image.node(path).is_err() {
-            controls.allocate()?.create_file(path)?;
-        }
-        if !controls.locks.insert(path.into()) {
-            return Err(ErrorKind::WouldBlock.into());
-        }
-        Ok(Box::new(SimLock(self.clone(), path.into())))
+    fn hold(&self, folder: &Path) -> io::Result<(Arc<dyn FileSystem>, Lock)> {
+        Ok((Arc::new(self.clone()), self.lock(folder)?))
     }
 }
 
@@ -175,25 +178,28 @@ impl Drop for SimLock {
 
 struct SimFile {
     sim: Sim,
-    inode: usize,
+    node: Node,
+    path: PathBuf,
+}
+
+impl SimFile {
+    fn inode(&self) -> io::Result<usize> {
+        match self.node {
+            Node::File(inode) => Ok(inode),
+            Node::Folder => Err(ErrorKind::IsADirectory.into()),
+        }
+    }
 }
 
 impl RawFile for SimFile {
-    fn len(&self) -> io::Result<u64> {
-        Ok(self.sim.controls().image.bytes(self.inode).len() as u64)
+    fn status(&self) -> io::Result<Status> {
+        Ok(self.sim.controls().image.status(self.node))
     }
 
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
-        io::Read::read(
-            &mut self
-                .sim
-                .controls()
-                .read()?
-                .bytes(self.inode)
-                .get(offset as usize..)
-                .unwrap_or_default(),
-            buffer,
-        )
+        let mut controls = self.sim.controls();
+        let bytes = controls.read()?.bytes(self.inode()?);
+        io::Read::read(&mut bytes.get(offset as usize..).unwrap_or_default(), buffer)
     }
 
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<usize> {
@@ -208,28 +214,50 @@ impl RawFile for SimFile {
         } else {
             bytes.len()
         };
-        controls.change().inode(self.inode).write(offset as usize, &bytes[..len]);
+        controls.assert_unmapped(self.inode()?, offset);
+        controls.change().inode(self.inode()?).write(offset as usize, &bytes[..len]);
         Ok(len)
     }
 
     fn truncate(&self, len: u64) -> io::Result<()> {
-        self.sim.controls().change().inode(self.inode).truncate(len as usize);
+        let mut controls = self.sim.controls();
+        controls.assert_unmapped(self.inode()?, len);
+        controls.change().inode(self.inode()?).truncate(len as usize);
         Ok(())
     }
 
     fn sync(&self) -> io::Result<()> {
         let mut controls = self.sim.controls();
         if controls.strikes(Fault::FailedSync) {
-            controls.change().inode(self.inode).forget_dirty_pages();
+            if let Node::File(inode) = self.node {
+                controls.change().inode(inode).forget_dirty_pages();
+            }
             return Err(io::Error::other("a failed sync"));
         }
-        if controls.runs(Location::caller()) {
-            controls.change().inode(self.inode).sync();
+        match self.node {
+            _ if !controls.runs(Location::caller()) => {}
+            Node::File(inode) => controls.change().inode(inode).sync(),
+            Node::Folder if controls.image.has_unsynced_names(&self.path) => {
+                controls.change().sync_folder(&self.path);
+            }
+            Node::Folder => {}
         }
         Ok(())
     }
 
-    fn map(&self, _: u64) -> Option<Map> {
+    fn map(&self, len: u64) -> Option<Map> {
+        let (mut controls, inode) = (self.sim.controls(), self.inode().ok()?);
+        let bytes = controls.image.bytes(inode);
+        let map: Arc<[u8]> = bytes[..bytes.len().min(len as usize)].into();
+        controls.maps.push((inode, Arc::downgrade(&map)));
+        Some(Map::Simulated(map))
+    }
+
+    fn lock(&self) -> io::Result<Lock> {
+        self.sim.lock(&self.path.with_extension(self.inode()?.to_string()))
+    }
+
+    fn space(&self) -> Option<Space> {
         None
     }
 }

@@ -1,6 +1,5 @@
 //! Finding damage, and salvaging what it left.
 
-mod identify;
 mod inspect;
 mod repair;
 mod verify;

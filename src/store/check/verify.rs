@@ -1,23 +1,19 @@
 //! Checks a whole store, changing nothing.
 
-use std::collections::HashMap;
-use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 use super::Damage;
-use super::identify::identify;
 use super::inspect::{Inspection, inspect, name_live_keys};
 use crate::blocks::BlockFile;
 use crate::disk::Folder;
-use crate::error::{Error, Result, Tolerate};
-use crate::format::control::Mark;
-use crate::format::node::Address;
-use crate::index::{self, Home, Merged, Run};
-use crate::journal::JournalFiles;
+use crate::error::{Error, Result, ResultExt};
+use crate::format::decode::MAX_MARK_LEN;
+use crate::format::manifest::SegmentMeta;
+use crate::index::{self, Run};
 use crate::progress::Progress;
-use crate::segment::{Segment, Shelf};
-use crate::store::read::{View, census};
-use crate::store::recover::{require_store, segment_names, survey};
+use crate::segment::{Env, Segment};
+use crate::store::open::{Loaded, ManifestStamp, load, require_no_pending_repair, require_store};
+use crate::store::read::View;
 use crate::store::version::Version;
 use crate::threads::Pool;
 
@@ -33,63 +29,60 @@ pub struct VerifyReport {
     pub damage: Vec<Damage>,
 }
 
-pub fn verify(shelf: &Arc<Shelf>, pool: &Pool, progress: &Progress) -> Result<VerifyReport> {
-    require_store(shelf)?;
+pub fn verify(env: &Arc<Env>, pool: &Pool, progress: &Progress) -> Result<VerifyReport> {
+    require_store(&env.disk)?;
+    let mut loaded = load(env, None)?;
+    while let Some(Err(error)) = loaded.version.as_ref().map(Version::pin) {
+        if !matches!(error, Error::Stale { .. }) || ManifestStamp::read(&env.disk)? == loaded.stamp
+        {
+            break;
+        }
+        loaded = load(env, None)?;
+    }
     let mut report = VerifyReport::default();
-    let found = match survey(shelf, &Home { disk: shelf.disk.clone(), in_memory: true }, None) {
-        Ok(found) => found,
-        Err(error) => {
-            report.damage.push(Damage::from_error(error)?);
-            report.check_segments(&loose_segments(shelf)?, None, pool, progress)?;
-            return Ok(report);
+    loaded.damage.extend(require_no_pending_repair(&env.disk).err());
+    for error in loaded.damage.iter().chain(&loaded.findings) {
+        report.damage.push(Damage::from_error(error.duplicate())?);
+    }
+    let view = loaded.version.take().map(|version| View::new(Arc::new(version)));
+    let segments = match &view {
+        Some(view) => {
+            report.check_runs_and_journals(view, pool)?;
+            view.version.segments.to_vec()
+        }
+        None => {
+            let history = Arc::new(loaded.log.manifest.state.history.clone());
+            let segment = |meta: &SegmentMeta| Segment::new(env, &history, meta.clone());
+            loaded.log.manifest.segments.iter().map(segment).collect()
         }
     };
-    for error in found.findings.into_iter().chain(found.journal_damage) {
-        report.damage.push(Damage::from_error(error)?);
-    }
-    let view = View::new(Arc::new(found.version));
-    let version = &view.version;
-    report.files += version.journals.len() + version.runs.len();
-    report.bytes += view
-        .journals()
-        .map(|(_, reach)| reach.len)
-        .chain(version.runs.iter().map(|run| run.len))
-        .sum::<u64>();
-    let checks: Vec<_> =
-        version.runs.iter().cloned().map(|run| pool.submit(move || run.verify())).collect();
-    for (check, run) in checks.into_iter().zip(&version.runs) {
-        if let Err(error) = check.wait() {
-            report.damage.push(Damage { bytes: 0..run.len, ..Damage::from_error(error)? });
-        }
-    }
-    report.check_segments(
-        &version.segments,
-        Some(&view).filter(|_| !version.index_is_damaged()),
-        pool,
-        progress,
-    )?;
-    report.check_lengths(version)?;
+    let view = view.filter(|view| !view.version.index.is_damaged());
+    report.check_segments(&segments, view.as_ref(), pool, progress)?;
+    report.check_extra_bytes(env, &segments, &loaded)?;
     Ok(report)
 }
 
-/// The segments of a store that cannot be surveyed, at the greatest length that is claimed for
-/// each.
-fn loose_segments(shelf: &Arc<Shelf>) -> Result<Vec<Arc<Segment>>> {
-    let (manifest, mut segments) = (shelf.manifest()?, Vec::new());
-    for name in segment_names(&shelf.disk, Folder::Segments)? {
-        if let Some(mut file) = identify(shelf, &name, manifest.as_ref())? {
-            let listed = manifest
-                .iter()
-                .flat_map(|manifest| &manifest.segments)
-                .find(|meta| meta.id == file.meta.id);
-            file.meta.len = file.meta.len.max(listed.map_or(0, |meta| meta.len));
-            segments.push(Segment::new(shelf, file.meta));
-        }
-    }
-    Ok(segments)
-}
-
 impl VerifyReport {
+    fn count_file(&mut self, len: u64) {
+        self.files += 1;
+        self.bytes += len;
+    }
+
+    /// The journals have been read through by loading them.
+    fn check_runs_and_journals(&mut self, view: &View, pool: &Pool) -> Result<()> {
+        view.journals().for_each(|(_, end)| self.count_file(end.len));
+        let runs = view.version.runs();
+        let checks =
+            Vec::from_iter(runs.iter().cloned().map(|run| pool.submit(move || run.verify())));
+        for (check, run) in checks.into_iter().zip(runs) {
+            self.count_file(run.len);
+            if let Err(error) = check.wait() {
+                self.damage.push(Damage { bytes: 0..run.len, ..Damage::from_error(error)? });
+            }
+        }
+        Ok(())
+    }
+
     fn check_segments(
         &mut self,
         segments: &[Arc<Segment>],
@@ -97,125 +90,108 @@ impl VerifyReport {
         pool: &Pool,
         progress: &Progress,
     ) -> Result<()> {
-        let bytes = segments.iter().map(|segment| segment.meta.len).sum();
-        progress.expect(bytes);
-        (self.files, self.bytes) = (self.files + segments.len(), self.bytes + bytes);
-        let hasher = RandomState::new();
+        progress.expect(segments.iter().map(|segment| segment.meta.len).sum());
+        let runs: Arc<[_]> = view.map_or(&[][..], |view| view.version.runs()).into();
         let submit = |segment: &Arc<Segment>| {
-            let (segment, progress) = (segment.clone(), progress.clone());
-            let mut audit = Audit {
-                runs: view.map(|view| view.version.runs.clone()),
-                hasher: hasher.clone(),
-                ..Audit::default()
-            };
-            pool.submit(move || {
-                let inspection = inspect(&segment, &progress, |key, address, place| {
-                    audit.visit(segment.position(), key, address, place)
-                })?;
-                Ok((inspection, audit))
-            })
+            let (segment, runs, progress) = (segment.clone(), runs.clone(), progress.clone());
+            pool.submit(move || audit(&segment, &runs, &progress))
         };
-        let (mut inspections, mut audits) = (HashMap::<u64, Inspection>::new(), Vec::new());
-        for (task, segment) in
-            segments.iter().map(submit).collect::<Vec<_>>().into_iter().zip(segments)
+        let (mut inspections, mut indexed) = (Vec::new(), Vec::new());
+        for (task, segment) in Vec::from_iter(segments.iter().map(submit)).into_iter().zip(segments)
         {
-            match task.wait() {
-                Ok((inspection, audit)) => {
-                    inspections.insert(segment.meta.id, inspection);
-                    audits.push(audit);
-                }
-                // A writer has compacted it away, so it is no longer part of the store.
-                Err(Error::Stale { .. }) => {}
-                Err(error) => return Err(error),
-            }
+            let (inspection, count) = task.wait()?;
+            self.count_file(segment.meta.len);
+            inspections.push(inspection);
+            indexed.push(count);
         }
         if let Some(view) = view {
-            name_live_keys(view, &mut inspections).intact()?;
-            let sound = audits.len() == segments.len()
-                && inspections.values().all(|inspection| inspection.damage.is_empty());
-            if sound && !index_agrees(&view.version, audits).intact()?.unwrap_or(false) {
+            name_live_keys(view, &mut inspections).none_if_damaged()?;
+            let sound = inspections.iter().all(|inspection| inspection.damage.is_empty());
+            if sound && index_agrees(&view.version, &indexed).none_if_damaged()? != Some(true) {
+                let index = view.version.disk().folder(Folder::Index);
                 self.damage.push(Damage::new(
-                    &view.version.disk().folder(Folder::Index),
+                    &index,
                     0..0,
                     "the index disagrees with the segments",
                 ));
             }
         }
-        self.damage.extend(
-            segments
-                .iter()
-                .filter_map(|segment| inspections.remove(&segment.meta.id))
-                .flat_map(|inspection| inspection.damage),
-        );
+        self.damage.extend(inspections.into_iter().flat_map(|inspection| inspection.damage));
         Ok(())
     }
 
-    /// Finds bytes after the end of a segment that no crash and no writer explains.
-    fn check_lengths(&mut self, version: &Version) -> Result<()> {
-        for segment in &version.segments {
-            let file = match segment.file() {
-                Err(Error::Stale { .. } | Error::Corrupt { .. }) => continue,
-                other => other?,
-            };
+    /// Finds files and bytes that other tools would read, and that no crash and no writer explains.
+    fn check_extra_bytes(
+        &mut self,
+        env: &Env,
+        segments: &[Arc<Segment>],
+        loaded: &Loaded,
+    ) -> Result<()> {
+        let (disk, listed, mut extra) = (&env.disk, &loaded.log.manifest, Vec::new());
+        for stray in loaded.log.strays.iter().filter(|stray| !stray.is_replaced(listed)) {
+            let name = stray.name.to_string();
+            if let Some(file) = disk.open(Folder::Segments, &name).none_if_missing()? {
+                extra.push(Damage::new(
+                    &file.path,
+                    0..file.len()?,
+                    "the file is not part of the store",
+                ));
+            }
+        }
+        for (number, segment) in segments.iter().enumerate() {
+            let Some((file, _)) = segment.find()? else { continue };
             let (meta, len) = (&segment.meta, file.len()?);
-            let torn_seal = if meta.sealed { 0 } else { Mark::block_len(meta.binding()) };
-            let in_progress = || -> Result<bool> {
-                Ok(JournalFiles::open(version.disk())?.follow(meta.seq)
-                    || version.shelf.manifest()?.is_some_and(|now| now.last_seq() > meta.seq))
-            };
-            if len > meta.len + torn_seal && (meta.sealed || !in_progress()?) {
-                self.damage.push(Damage::new(
+            let is_last = number + 1 == segments.len();
+            // Format 1 sealed a segment with no journal in sight.
+            let seal_len = if is_last && meta.mark.number == 0 { MAX_MARK_LEN } else { 0 };
+            if len > meta.len + seal_len
+                && !(is_last && loaded.journal_files.follow(meta.mark.write.seq))
+            {
+                extra.push(Damage::new(
                     segment.path(),
                     meta.len..len,
                     "foreign bytes follow the end of the segment",
                 ));
             }
         }
+        if !loaded.is_overtaken(disk)? {
+            self.damage.extend(extra);
+        }
         Ok(())
     }
 }
 
-/// Holds one segment's records against the index.
-#[derive(Default)]
-struct Audit {
-    runs: Option<Vec<Arc<Run>>>,
-    hasher: RandomState,
-    /// The records that the index points at.
-    matched: u64,
-    /// The index points at a record older than one here, or cannot be read.
-    contradicted: bool,
-    /// For each key that the index does not have, by hash: whether its last record here is a value.
-    absent: HashMap<u64, bool>,
+/// Inspects a segment, and counts the records that `runs` point at. The count is `None` if they point
+/// at a record older than one here.
+fn audit(
+    segment: &Segment,
+    runs: &[Arc<Run>],
+    progress: &Progress,
+) -> Result<(Inspection, Option<u64>)> {
+    let mut indexed = Some(0);
+    let inspection =
+        inspect(segment, segment.meta.len, progress, |key, address, (offset, slot)| {
+            indexed = match index::lookup(runs, key) {
+                Ok(None) => indexed,
+                Ok(found) if found == address => indexed.map(|count| count + 1),
+                Ok(Some(at))
+                    if (at.position, at.offset, at.slot) > (segment.position(), offset, slot) =>
+                {
+                    indexed
+                }
+                _ => None,
+            };
+        })?;
+    Ok((inspection, indexed))
 }
 
-impl Audit {
-    fn visit(
-        &mut self,
-        position: u64,
-        key: &[u8],
-        address: Option<Address>,
-        (offset, slot): (u64, u32),
-    ) {
-        let Some(runs) = &self.runs else { return };
-        match index::lookup(runs, key) {
-            Ok(None) => drop(self.absent.insert(self.hasher.hash_one(key), address.is_some())),
-            Ok(indexed) if indexed == address => self.matched += 1,
-            Ok(Some(indexed)) => {
-                self.contradicted |=
-                    (indexed.position, indexed.offset, indexed.slot) <= (position, offset, slot)
-            }
-            Err(_) => self.contradicted = true,
-        }
-    }
-}
-
-/// Whether the index has exactly the newest record of each key that is not deleted.
-fn index_agrees(version: &Version, audits: Vec<Audit>) -> Result<bool> {
-    let usages = census(version, Merged::of_runs(&version.runs)?)?;
-    let counts_agree = audits
-        .iter()
-        .zip(&usages)
-        .all(|(audit, usage)| !audit.contradicted && audit.matched == usage.values);
-    let absent: HashMap<u64, bool> = audits.into_iter().flat_map(|audit| audit.absent).collect();
-    Ok(counts_agree && !absent.values().any(|&is_value| is_value))
+/// Each entry of the index must have met its record. That none is lacking shows in the manifest's
+/// counts, which are kept apart from the index, so no key has to be remembered.
+fn index_agrees(version: &Version, indexed: &[Option<u64>]) -> Result<bool> {
+    let mut counts = version.segments.iter().zip(version.count_live()?).zip(indexed);
+    Ok(counts.all(|((segment, live), &indexed)| {
+        let listed = if version.state.counted { segment.meta.live } else { live };
+        indexed == Some(live.values)
+            && (listed.values, listed.raw_bytes) == (live.values, live.raw_bytes)
+    }))
 }

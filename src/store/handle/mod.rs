@@ -1,21 +1,24 @@
-//! The public handle: its life cycle here, and its reads, writes and upkeep beside.
+//! The public handle: its life cycle and reads here, and its writes and maintenance beside.
 
-mod reads;
-mod upkeep;
+mod maintenance;
 mod writes;
 
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use super::catalog::Catalog;
 use super::config::Config;
 use super::engine::Engine;
-use super::read::{Snapshot, View};
-use super::recover::{self, require_store, survey};
-use super::version::{Catalog, Version};
+use super::follower::Follower;
+use super::open;
+use super::read::{Readable, Snapshot, View, read_methods};
+use super::version::Version;
+use crate::disk::Disk;
 use crate::error::{Error, Result};
-use crate::index::Home;
-use crate::segment::Shelf;
-use crate::threads::lock;
+use crate::segment::Env;
+
+/// How often a read starts again because a compaction has removed a file under it.
+const MAX_ATTEMPTS: usize = 100;
 
 /// A key-value store in a folder. `Send + Sync`: share it between threads through an `Arc`.
 ///
@@ -26,52 +29,47 @@ use crate::threads::lock;
 ///
 /// # Errors of writes
 /// [`Error::TooLarge`] past a limit, with nothing stored. [`Error::ReadOnly`] on a read-only
-/// handle. [`Error::Io`] if the disk fails or is full, after which the write may or may not have
-/// been stored, and writes may fail with [`Error::Poisoned`] until the store is reopened. Reads go
-/// on.
+/// handle, and [`Error::Forked`] in a child process. [`Error::Io`] if the disk fails or is full:
+/// the write may or may not have been stored, and can be tried again. Only after a failed sync do
+/// writes fail with [`Error::Poisoned`] until the store is reopened. Reads go on.
 ///
 /// # Errors of reads
 /// [`Error::Io`], or [`Error::Corrupt`] if the value is damaged. Damage never yields a wrong value,
 /// an older value or a false `None`.
 pub struct GzStore {
     catalog: Arc<Catalog>,
-    /// `None` for a read-only handle.
-    engine: Option<Engine>,
-    refreshing: Mutex<()>,
+    role: Role,
+}
+
+enum Role {
+    Writer(Engine),
+    Reader(Follower),
 }
 
 impl GzStore {
-    pub(super) fn start_writer(shelf: &Arc<Shelf>, config: &Config) -> Result<Self> {
-        let (writer, lock) = recover::open(shelf, config)?;
+    pub(super) fn start_writer(disk: &Disk, config: &Config) -> Result<Self> {
+        let (writer, lock) = open::open(disk, config)?;
         Ok(Self {
             catalog: writer.catalog.clone(),
-            engine: Some(Engine::start(writer, lock)?),
-            refreshing: Mutex::new(()),
+            role: Role::Writer(Engine::start(writer, lock)?),
         })
     }
 
-    pub(super) fn start_reader(shelf: &Arc<Shelf>) -> Result<Self> {
-        require_store(shelf)?;
-        Ok(Self {
-            catalog: Arc::new(Catalog::new(load(shelf, None)?)),
-            engine: None,
-            refreshing: Mutex::new(()),
-        })
+    pub(super) fn start_reader(env: &Arc<Env>) -> Result<Self> {
+        let follower = Follower::open(env)?;
+        Ok(Self { catalog: follower.catalog.clone(), role: Role::Reader(follower) })
     }
 
-    /// Makes a read-only handle see every write acknowledged so far. A writer always does.
+    /// Makes a read-only handle see every write acknowledged so far. Unasked, it sees those of more
+    /// than 100 ms ago. A writer always sees all.
     ///
     /// # Errors
-    /// As for [`Self::open_read_only`]. The handle then sees what it saw before.
+    /// As for [`Self::open_read_only`].
     pub fn refresh(&self) -> Result<()> {
-        if self.engine.is_none() {
-            let _turn = lock(&self.refreshing);
-            let current = self.catalog.current();
-            require_store(&current.shelf)?;
-            let next = load(&current.shelf, Some(&current))?;
-            self.catalog.replace(|_| next);
+        match &self.role {
+            Role::Reader(follower) => follower.refresh(),
+            Role::Writer(_) => Ok(()),
         }
-        Ok(())
     }
 
     /// The store as it is now, for reads that must agree with each other.
@@ -86,58 +84,81 @@ impl GzStore {
     /// assert_eq!(snapshot.get("key")?.unwrap(), b"old");
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
-    #[inline]
     pub fn snapshot(&self) -> Snapshot {
-        Snapshot(View::new(self.catalog.current()))
+        Snapshot(self.lasting_view())
     }
 
-    /// Flushes, finishes the upkeep that is due, and releases the lock. Dropping the store does the
+    /// Flushes, finishes the maintenance that is due, and releases the lock. Dropping the store does the
     /// same but cannot report an error.
     ///
     /// # Errors
     /// As for [`Self::flush`]. The lock is released all the same.
     pub fn close(self) -> Result<()> {
-        self.engine.map_or(Ok(()), |mut engine| engine.close())
-    }
-
-    fn engine(&self) -> Result<&Engine> {
-        self.engine
-            .as_ref()
-            .ok_or_else(|| Error::ReadOnly { path: self.catalog.current().disk().root().into() })
-    }
-
-    /// Reads the present state, and again if that is stale or has an index that can be rebuilt.
-    #[inline]
-    fn read<T>(&self, mut read: impl FnMut(&Snapshot) -> Result<T>) -> Result<T> {
-        let mut attempts_left = 100;
-        loop {
-            let snapshot = self.snapshot();
-            let error = match read(&snapshot) {
-                Ok(done) => return Ok(done),
-                Err(error) => error,
-            };
-            let damaged = snapshot
-                .0
-                .version
-                .runs
-                .iter()
-                .any(|run| matches!(&error, Error::Corrupt { path, .. } if *path == run.path));
-            attempts_left -= if damaged { 40 } else { 1 };
-            match &self.engine {
-                _ if attempts_left <= 0 => return Err(error),
-                Some(engine) if damaged && !engine.writer.health.is_poisoned() => {
-                    engine.keeper.heal_now()?
-                }
-                None if damaged || matches!(error, Error::Stale { .. }) => self.refresh()?,
-                _ => return Err(error),
-            }
+        match self.role {
+            Role::Writer(mut engine) => engine.close(),
+            Role::Reader(_) => Ok(()),
         }
+    }
+
+    #[inline]
+    fn engine(&self) -> Result<&Engine> {
+        let path = || self.catalog.current().disk().root().into();
+        match &self.role {
+            Role::Writer(engine) if engine.writer.disk.is_writable() => Ok(engine),
+            Role::Writer(_) => Err(Error::Forked { path: path() }),
+            Role::Reader(_) => Err(Error::ReadOnly { path: path() }),
+        }
+    }
+
+    /// Whether the store has other segments now than `version` has.
+    fn has_moved_on(&self, version: &Version) -> Result<bool> {
+        self.refresh()?;
+        Ok(!Arc::ptr_eq(&self.catalog.current().segments, &version.segments))
     }
 }
 
-fn load(shelf: &Arc<Shelf>, previous: Option<&Version>) -> Result<Version> {
-    let found = survey(shelf, &Home { disk: shelf.disk.clone(), in_memory: true }, previous)?;
-    found.journal_damage.map_or(Ok(found.version), Err)
+/// Reading. [`Snapshot`] has the same methods.
+impl GzStore {
+    read_methods!();
+}
+
+impl Readable for GzStore {
+    #[inline]
+    fn read<T>(&self, mut read: impl FnMut(&View) -> Result<T>) -> Result<T> {
+        if let Role::Reader(follower) = &self.role {
+            follower.keep_up()?;
+        }
+        let mut attempts_left = MAX_ATTEMPTS;
+        loop {
+            let view = View::new(self.catalog.current());
+            attempts_left -= 1;
+            match read(&view) {
+                // The file may have been compacted away, or its folder replaced.
+                Err(Error::Stale { .. } | Error::Corrupt { .. })
+                    if attempts_left > 0 && self.has_moved_on(&view.version)? => {}
+                outcome => return outcome,
+            }
+        }
+    }
+
+    fn read_flushed<T>(&self, mut read: impl FnMut(&View) -> Result<T>) -> Result<T> {
+        match self.read(&mut read) {
+            Err(Error::NotFlushed { .. }) if matches!(self.role, Role::Writer(_)) => {
+                // No other write may put the key back into a journal meanwhile.
+                let _front = self.engine()?.writer.drain()?;
+                self.read(read)
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn lasting_view(&self) -> View {
+        self.read(|view| view.version.pin().map(|()| view.clone())).unwrap_or_else(|error| {
+            let mut view = View::new(self.catalog.current());
+            view.failure = Some(Arc::new(error));
+            view
+        })
+    }
 }
 
 impl fmt::Debug for GzStore {
@@ -145,7 +166,7 @@ impl fmt::Debug for GzStore {
         let version = self.catalog.current();
         f.debug_struct("GzStore")
             .field("path", &version.disk().root())
-            .field("read_only", &self.engine.is_none())
+            .field("read_only", &matches!(self.role, Role::Reader(_)))
             .finish_non_exhaustive()
     }
 }

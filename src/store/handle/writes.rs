@@ -30,7 +30,7 @@ impl GzStore {
         let (record, value) = (attributes.record(key.as_ref()), value.as_ref());
         self.engine()?.write(|writer| {
             if value.len() < writer.tuning.stream_threshold {
-                return writer.write(writer.log(), once((record, value)));
+                return writer.write(writer.front(), once((record, value)));
             }
             check_limits(&record, value.len() as u64)?;
             writer.write_segment(record, value).map(drop)
@@ -80,7 +80,7 @@ impl GzStore {
     /// Those of [every write](Self#errors-of-writes).
     pub fn delete(&self, key: impl AsRef<[u8]>) -> Result<()> {
         self.engine()?
-            .write(|writer| writer.write(writer.log(), once((tombstone(key.as_ref()), &[][..]))))
+            .write(|writer| writer.write(writer.front(), once((tombstone(key.as_ref()), &[][..]))))
     }
 
     /// Applies a batch, all or nothing: neither a reader nor a crash ever sees part of it.
@@ -89,7 +89,7 @@ impl GzStore {
     /// Those of [every write](Self#errors-of-writes).
     pub fn write(&self, batch: Batch) -> Result<()> {
         self.engine()?.write(|writer| {
-            if batch.is_empty() { Ok(()) } else { writer.write(writer.log(), batch.records()) }
+            if batch.is_empty() { Ok(()) } else { writer.write(writer.front(), batch.records()) }
         })
     }
 
@@ -101,7 +101,7 @@ impl GzStore {
     pub fn flush(&self) -> Result<()> {
         let engine = self.engine()?;
         engine.write(|writer| writer.flush())?;
-        engine.writer.health.report()
+        engine.maintenance.report()
     }
 
     /// Waits until every write so far is on the disk. Cheaper than [`Self::flush`].

@@ -37,12 +37,12 @@ impl Stat {
 
 /// A record that an [`Iter`](crate::Iter) or a [`Scan`](crate::Scan) found.
 ///
-/// It stays readable through later writes and compaction, and keeps its segment on the disk
+/// It stays readable through later writes and compaction, and holds its segment's disk space
 /// meanwhile.
 #[derive(Clone)]
 pub struct Entry {
     pub(super) key: Vec<u8>,
-    pub(super) address: Address,
+    pub(in crate::store) address: Address,
     pub(super) file: Arc<dyn BlockFile>,
     /// What a scan has inflated already.
     pub(super) loaded: Option<(Vec<u8>, Stat)>,

@@ -1,15 +1,20 @@
 //! The way of a read: journals' tables, index runs, a block, the value.
 
 mod entry;
+mod get;
 mod iter;
+mod methods;
 mod scan;
 mod snapshot;
 mod stats;
 mod view;
 
 pub use entry::{Entry, Stat, ValueReader};
+pub use get::Location;
 pub use iter::Iter;
+pub use methods::Readable;
+pub(super) use methods::read_methods;
 pub use scan::Scan;
-pub use snapshot::{Location, Snapshot};
-pub use stats::{Stats, Usage, census};
+pub use snapshot::Snapshot;
+pub use stats::Stats;
 pub use view::{View, points_at};

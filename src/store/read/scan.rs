@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::{Entry, Stat, View, points_at};
-use crate::blocks::{BlockFile, Walker, value};
+use crate::blocks::{BlockFile, BlockReader, value};
 use crate::error::Result;
 use crate::format::block::Block;
 use crate::format::record::Records;
@@ -16,32 +16,28 @@ use crate::format::record::Records;
 pub struct Scan {
     view: View,
     /// The files that are left, the first of which may be under way.
-    files: VecDeque<Part>,
-    walker: Option<Walker>,
+    files: VecDeque<FileRange>,
+    blocks: Option<BlockReader>,
     found: VecDeque<Entry>,
     buffer: Vec<u8>,
 }
 
-struct Part {
+struct FileRange {
     file: Arc<dyn BlockFile>,
-    position: u64,
     len: u64,
 }
 
 impl Scan {
-    pub(super) fn new(view: View) -> Self {
-        let segments = view.version.segments.iter().map(|segment| Part {
-            file: segment.clone(),
-            position: segment.position(),
-            len: segment.meta.len,
-        });
-        let journals = view.journals().map(|(journal, reach)| Part {
-            file: journal.clone(),
-            position: journal.position(),
-            len: reach.len,
-        });
+    pub(in crate::store) fn new(view: View) -> Self {
+        let segments = view
+            .version
+            .segments
+            .iter()
+            .map(|segment| FileRange { file: segment.clone(), len: segment.meta.len });
+        let journals =
+            view.journals().map(|(journal, end)| FileRange { file: journal.clone(), len: end.len });
         let files = segments.chain(journals).collect();
-        Self { view, files, walker: None, found: VecDeque::new(), buffer: Vec::new() }
+        Self { view, files, blocks: None, found: VecDeque::new(), buffer: Vec::new() }
     }
 
     /// Divides what is left into one scan for each file, in order, to be run on separate threads.
@@ -61,7 +57,7 @@ impl Scan {
         let alone = |part| Self {
             view: view.clone(),
             files: [part].into(),
-            walker: None,
+            blocks: None,
             found: VecDeque::new(),
             buffer: Vec::new(),
         };
@@ -70,26 +66,30 @@ impl Scan {
 
     /// Reads one more block, or returns false when none is left.
     fn advance(&mut self) -> Result<bool> {
+        if let Some(failure) = self.view.failure.take() {
+            self.files.clear();
+            return Err(failure.duplicate());
+        }
         let Some(part) = self.files.pop_front() else { return Ok(false) };
-        let mut walker = match self.walker.take() {
-            Some(walker) => walker,
-            None => Walker::new(part.file.file()?, part.file.binding(), 0..part.len),
+        let mut blocks = match self.blocks.take() {
+            Some(blocks) => blocks,
+            None => part.file.blocks(0..part.len)?,
         };
-        let outcome = match walker.read() {
+        let outcome = match blocks.read() {
             Ok(Some(block)) => part
                 .collect(&self.view, &block, &mut self.buffer, &mut self.found)
-                .map(|next| walker.offset = next),
+                .map(|next| blocks.offset = next),
             Ok(None) => return Ok(true),
-            Err(error) if error.is_corrupt() => walker.skip_damage().and(Err(error)),
+            Err(error) if error.is_corrupt() => blocks.skip_damage().and(Err(error)),
             Err(error) => return Err(error),
         };
         self.files.push_front(part);
-        self.walker = Some(walker);
+        self.blocks = Some(blocks);
         outcome.map(|()| true)
     }
 }
 
-impl Part {
+impl FileRange {
     /// Adds the live records of `block` to `found`, and returns where to go on.
     fn collect(
         &self,
@@ -104,7 +104,7 @@ impl Part {
             if !record.tombstone
                 && record.value_offset == 0
                 && let Some(address) = view.lookup(record.key)?
-                && points_at(&address, self.position, block, &record, place)
+                && points_at(&address, self.file.position(), block, &record, place)
             {
                 let entry = Entry {
                     key: record.key.to_vec(),

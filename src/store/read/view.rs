@@ -3,36 +3,42 @@
 use std::ops::Bound;
 use std::sync::Arc;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::format::block::Block;
 use crate::format::node::Address;
 use crate::format::record::{Place, Record};
 use crate::index::{self, Cursor, Direction, Merged};
-use crate::journal::{Journal, Reach, TableCursor};
+use crate::journal::{Journal, JournalEnd, TableCursor};
 use crate::store::version::Version;
 
 #[derive(Clone)]
 pub struct View {
     pub version: Arc<Version>,
     /// The newest journal may grow on. The others are frozen.
-    newest: Reach,
+    newest: JournalEnd,
+    /// Why the view could not be brought up to date. Its reads report that in place of old values.
+    pub failure: Option<Arc<Error>>,
 }
 
 impl View {
     #[inline]
     pub fn new(version: Arc<Version>) -> Self {
-        let newest =
-            version.journals.last().map_or_else(Reach::default, |journal| journal.table().reach);
-        Self { version, newest }
+        let newest = version.journals.last().map(|journal| journal.table().end).unwrap_or_default();
+        Self { version, newest, failure: None }
+    }
+
+    #[inline]
+    pub fn check(&self) -> Result<()> {
+        self.failure.as_ref().map_or(Ok(()), |error| Err(error.duplicate()))
     }
 
     /// The journals, oldest first, each with its visible extent.
-    pub fn journals(&self) -> impl Iterator<Item = (&Arc<Journal>, Reach)> {
+    pub fn journals(&self) -> impl Iterator<Item = (&Arc<Journal>, JournalEnd)> {
         let journals = &self.version.journals;
-        let reach = move |at: usize| {
-            if at + 1 == journals.len() { self.newest } else { journals[at].table().reach }
+        let end = move |at: usize| {
+            if at + 1 == journals.len() { self.newest } else { journals[at].table().end }
         };
-        journals.iter().enumerate().map(move |(at, journal)| (journal, reach(at)))
+        journals.iter().enumerate().map(move |(at, journal)| (journal, end(at)))
     }
 
     #[inline]
@@ -44,14 +50,21 @@ impl View {
             }
             visible = usize::MAX;
         }
-        index::lookup(&self.version.runs, key)
+        self.version.lookup(key)
     }
 
-    pub fn entries(&self, direction: Direction, start: Bound<&[u8]>) -> Result<Merged> {
-        let cursor = |(journal, reach): (&Arc<Journal>, Reach)| -> Box<dyn Cursor> {
-            Box::new(TableCursor::new(journal.clone(), reach.records, direction, start))
+    /// The entries of the journals and of `runs`. After an error, the caller starts again within
+    /// [`Version::with_index`].
+    pub fn entries(
+        &self,
+        runs: &[Arc<index::Run>],
+        direction: Direction,
+        start: Bound<&[u8]>,
+    ) -> Result<Merged> {
+        let cursor = |(journal, end): (&Arc<Journal>, JournalEnd)| -> Box<dyn Cursor> {
+            Box::new(TableCursor::new(journal.clone(), end.records, direction, start))
         };
-        Merged::new(&self.version.runs, self.journals().map(cursor).collect(), direction, start)
+        Merged::new(runs, self.journals().map(cursor).collect(), direction, start)
     }
 }
 

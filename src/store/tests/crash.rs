@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -12,9 +12,12 @@ use super::workload::{Step, Workload};
 use super::{
     Contents, Outcome, STORE, contents, damage, ensure, for_seeds, options, salvage, verify_clean,
 };
-use crate::disk::FileSystem;
 use crate::disk::sim::{Image, Sim, Site};
+use crate::disk::{Disk, FileSystem};
 use crate::format::names::{self, SegmentName};
+use crate::store::config::Tuning;
+use crate::store::engine::Engine;
+use crate::store::open;
 use crate::{Error, GzStore};
 
 /// Runs crash scenarios, perhaps with one sync left out.
@@ -70,8 +73,12 @@ impl Harness {
                     let survivable = &workload.models[synced..=number + 1];
                     if random.u8(..4) == 0 {
                         check_repair(&cut, survivable)?;
+                        check_without_manifest(&cut, survivable)?;
                     }
                     self.check(cut, survivable, survivable, random)?;
+                    if random.u8(..8) == 0 {
+                        check_without_manifest(image, survivable)?;
+                    }
                     // A kill leaves the page cache, so it loses nothing that was acknowledged.
                     self.check(
                         image.clone(),
@@ -110,6 +117,7 @@ impl Harness {
         let store = options(&sim).open(STORE)?;
         let mut models = vec![one_of(&store, allowed)?];
         let recovering = self.take_history(&sim);
+        check_none_replaced(&sim.image().after_power_cut(|_| 0))?;
         verify_clean(&sim, STORE)?;
         // Enough writes to reach the sequence numbers of any journal that was cut off.
         for key in (0..random.u8(1..4)).map(|number| vec![number]) {
@@ -167,6 +175,17 @@ fn check_repair(image: &Image, allowed: &[Contents]) -> Outcome {
     })
 }
 
+/// The manifest is derived, so losing it with the power costs no synced write either.
+fn check_without_manifest(image: &Image, allowed: &[Contents]) -> Outcome {
+    let sim = Sim::new(image.with_file(&Path::new(STORE).join(names::MANIFEST), None));
+    let recovered = || {
+        let found = one_of(&options(&sim).open(STORE)?, allowed)?;
+        let rebooted = Sim::new(sim.image().after_power_cut(|_| 0));
+        one_of(&options(&rebooted).open(STORE)?, &[found])
+    };
+    recovered().map(drop).map_err(|complaint| format!("without the manifest: {complaint}").into())
+}
+
 /// A backup is whole, or until it has returned may instead refuse to open.
 fn check_backup(image: &Image, path: &str, model: &Contents, done: bool) -> Outcome {
     let sim = Sim::new(image.clone());
@@ -178,19 +197,18 @@ fn check_backup(image: &Image, path: &str, model: &Contents, done: bool) -> Outc
     }
 }
 
-/// The segments are the whole truth, and other tools find no replaced one among them.
+/// Other tools find no replaced segment among the others.
+fn check_none_replaced(image: &Image) -> Outcome {
+    let segments = Sim::new(image.clone()).list(&Path::new(STORE).join("segments"))?;
+    let names = Vec::from_iter(segments.iter().filter_map(|name| SegmentName::parse(name)));
+    ensure(names::unreplaced(&names).len() == names.len(), || "a replaced segment is back".into())
+}
+
+/// The segments are the whole truth.
 fn check_segments_alone(image: &Image, model: &Contents) -> Outcome {
-    let (segments, others): (Vec<_>, Vec<_>) = image
-        .files()
-        .into_iter()
-        .map(|(path, _)| path)
-        .partition(|path| path.starts_with(Path::new(STORE).join("segments")));
-    let names = Vec::from_iter(
-        segments.iter().filter_map(|path| SegmentName::parse(path.file_name()?.to_str()?)),
-    );
-    ensure(names::unreplaced(&names).len() == segments.len(), || {
-        "a replaced segment is back".into()
-    })?;
+    check_none_replaced(image)?;
+    let mut others = Vec::from_iter(image.files().into_iter().map(|(path, _)| path));
+    others.retain(|path| !path.starts_with(Path::new(STORE).join("segments")));
     let bare = others.iter().fold(image.clone(), |image, path| image.with_file(path, None));
     one_of(&options(&Sim::new(bare)).open(STORE)?, std::slice::from_ref(model)).map(drop)
 }
@@ -236,7 +254,10 @@ fn a_store_that_was_just_copied_into_place_survives_a_power_cut() {
     drop(options(&sim).open(STORE).unwrap());
     let manifest =
         sim.image().files().into_iter().find(|(path, _)| path.ends_with(names::MANIFEST));
-    sim.create_folder("/data/copy".as_ref()).unwrap();
+    Disk::new(Arc::new(sim.clone()), "/data/copy".as_ref(), true)
+        .unwrap()
+        .create_root(0o777)
+        .unwrap();
     let copied = Path::new("/data/copy").join(names::MANIFEST);
     let sim = Sim::new(sim.image().with_file(&copied, Some(&manifest.unwrap().1)));
     let store = options(&sim).open("/data/copy").unwrap();
@@ -246,26 +267,56 @@ fn a_store_that_was_just_copied_into_place_survives_a_power_cut() {
     assert!(options(&rebooted).open("/data/copy").unwrap().contains("key").unwrap());
 }
 
+/// Whether a key would survive if the power were cut within the next minute or so.
+fn becomes_durable(sim: &Sim, key: &str) -> bool {
+    (0..6000).any(|_| {
+        std::thread::sleep(Duration::from_millis(10));
+        // Drawing 0 every time loses all that is not synced.
+        let rebooted = Sim::new(sim.image().after_power_cut(|_| 0));
+        options(&rebooted).open(STORE).unwrap().contains(key).unwrap()
+    })
+}
+
 #[test]
-fn a_write_reaches_the_disk_unasked() {
+fn a_write_reaches_the_disk_unasked_with_the_default_clock() {
+    // A write waits for up to two turns of the clock.
+    let delay = Tuning::default().sync_delay;
+    assert!(2 * delay < Duration::from_secs(1));
     for threads in [0, 1] {
         let sim = Sim::default();
         let mut timed = options(&sim).threads(threads);
-        timed.config.tuning.sync_delay = Duration::from_millis(20);
+        // Only a sync can save the key, since its journal never grows old.
+        timed.config.tuning = Tuning { journal_age: Duration::MAX, ..Tuning::default() };
         let store = timed.open(STORE).unwrap();
         store.put("key", "value").unwrap();
-        std::thread::sleep(Duration::from_millis(25));
         if threads == 0 {
+            std::thread::sleep(delay);
             store.put("next", "write").unwrap();
         }
-        let survives = |_| {
-            std::thread::sleep(Duration::from_millis(10));
-            // Drawing 0 every time loses all that is not synced.
-            let rebooted = Sim::new(sim.image().after_power_cut(|_| 0));
-            options(&rebooted).open(STORE).unwrap().contains("key").unwrap()
-        };
-        assert!((0..1000).any(survives));
+        assert!(becomes_durable(&sim, "key"));
     }
+}
+
+#[test]
+fn the_clock_goes_on_syncing_while_a_long_write_holds_the_lock() {
+    let sim = Sim::default();
+    let mut timed = options(&sim).threads(1);
+    timed.config.tuning.sync_delay = Duration::from_millis(200);
+    let (writer, lock) =
+        open::open(&Disk::new(Arc::new(sim.clone()), STORE.as_ref(), true).unwrap(), &timed.config)
+            .unwrap();
+    let engine = Engine::start(writer, lock).unwrap();
+    let put = |key: &'static str| {
+        let record = (crate::Attributes::new().record(key.as_bytes()), &b"value"[..]);
+        engine.writer.write(engine.writer.front(), std::iter::once(record)).unwrap();
+    };
+    put("first");
+    // The first turn of the clock sees the first write, and the second syncs it.
+    std::thread::sleep(Duration::from_millis(300));
+    put("second");
+    let _front = engine.writer.front();
+    assert!(becomes_durable(&sim, "second"));
+    engine.writer.sync_through(engine.writer.last_seq()).unwrap();
 }
 
 #[test]
@@ -275,11 +326,11 @@ fn an_idle_writer_moves_its_journal_into_the_segments() {
     timed.config.tuning.journal_age = Duration::from_millis(20);
     let store = timed.open(STORE).unwrap();
     store.put("key", "value").unwrap();
-    assert!(
-        (0..1000)
-            .inspect(|_| std::thread::sleep(Duration::from_millis(10)))
-            .any(|_| store.snapshot().locate("key").is_ok())
-    );
+    let is_located = |_| {
+        std::thread::sleep(Duration::from_millis(10));
+        matches!(store.snapshot().locate("key"), Ok(Some(_)))
+    };
+    assert!((0..1000).any(is_located));
 }
 
 #[test]
@@ -295,11 +346,11 @@ fn every_crash_recovers_to_a_prefix_with_all_synced_writes() {
 
 /// Shows that the harness has teeth, and that no sync is there for nothing.
 #[test]
-#[ignore = "takes a minute"]
 fn leaving_out_any_sync_is_noticed() {
     let scenarios = |harness: &Harness, seed| {
         refill_a_gap(harness, seed)
             .and_then(|()| salvage::crash_during_repair(harness, seed))
+            .and_then(|()| salvage::crash_during_restore(harness, seed))
             .and_then(|()| harness.run(seed))
     };
     let survey = Harness::default();
@@ -319,6 +370,9 @@ fn leaving_out_any_sync_is_noticed() {
     });
     let unnoticed = unnoticed.into_inner().unwrap();
     println!("{} syncs, of which unnoticed: {unnoticed:?}", sites.len());
-    // The first sync of a streamed value only moves a wait out from under the write lock.
-    assert!(matches!(&unnoticed[..], [site] if site.contains("stream.rs")), "{unnoticed:?}");
+    // The early sync of a long draft only moves a wait out from under the appender's lock.
+    assert!(
+        matches!(&unnoticed[..], [site] if site.contains("segment/writer.rs")),
+        "{unnoticed:?}"
+    );
 }

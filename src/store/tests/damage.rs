@@ -73,26 +73,46 @@ impl Sample {
         self.image.files().into_iter().filter(|(_, bytes)| !bytes.is_empty()).collect()
     }
 
-    /// How many gets fail, provided that all the others are right.
-    fn failed_gets(&self, store: &GzStore, model: &Contents) -> Outcome<usize> {
-        let mut failed = 0;
+    /// The keys whose gets fail, provided that all the others are right.
+    fn failed_gets(&self, store: &GzStore) -> Outcome<Vec<Vec<u8>>> {
+        let mut failed = Vec::new();
         for key in &self.keys {
             match store.get(key) {
-                Err(Error::Corrupt { .. }) => failed += 1,
-                got => ensure(got?.as_ref() == model.get(key), || {
+                Err(Error::Corrupt { .. }) => failed.push(key.clone()),
+                got => ensure(got?.as_ref() == self.model.get(key), || {
                     format!("a wrong answer for {}", key.escape_ascii())
                 })?,
             }
         }
-        for entry in store.scan().take(1000) {
-            match entry.and_then(crate::Entry::into_pair) {
-                Err(Error::Corrupt { .. }) => {}
-                pair => pair.map(|(key, value)| {
-                    ensure(model.get(&key) == Some(&value), || "a scan gave a wrong value".into())
-                })??,
-            }
-        }
         Ok(failed)
+    }
+
+    /// Reads a store in each way, each on a handle of its own, so that none profits from an index
+    /// that another has rebuilt. Only the keys in `harmed` may fail, and no failure may be silent.
+    fn check_reads(
+        &self,
+        open: impl Fn() -> crate::Result<GzStore>,
+        harmed: &[&Vec<u8>],
+    ) -> Outcome {
+        let failed = self.failed_gets(&open()?)?;
+        ensure(failed.iter().all(|key| harmed.contains(&key)), || {
+            format!("damage spread to {failed:?}")
+        })?;
+        let listings: [Vec<_>; 2] = [open()?.scan().take(1000).collect(), open()?.iter().collect()];
+        for entries in listings {
+            let (mut seen, mut errors) = (Contents::new(), 0);
+            for entry in entries {
+                match entry.and_then(crate::Entry::into_pair) {
+                    Err(Error::Corrupt { .. }) => errors += 1,
+                    pair => seen.extend([pair?]),
+                }
+            }
+            let mut expected = self.model.clone();
+            expected
+                .retain(|key, _| seen.contains_key(key) || errors == 0 || !harmed.contains(&key));
+            ensure(seen == expected, || "a listing is wrong or short".into())?;
+        }
+        Ok(())
     }
 
     /// Checks a damaged disk. Only damage in `segments/` or `journal/` may cost anything.
@@ -111,24 +131,30 @@ impl Sample {
                 "verify found nothing".into()
             });
         }
+        let harmed = Vec::from_iter(found.iter().flat_map(|damage| &damage.keys));
+        ensure(!derived || harmed.is_empty(), || "damage to a derived file cost a value".into())?;
         for open in [Options::open_read_only, Options::open] {
-            match open(&options(&Sim::new(image.clone())), STORE) {
+            let open = || open(&options(&Sim::new(image.clone())), STORE);
+            match open() {
                 Err(Error::Corrupt { .. }) if !derived => {}
-                opened => {
-                    let failed = self.failed_gets(&opened?, &self.model)?;
-                    ensure(!derived || failed == 0, || {
-                        "damage to a derived file cost a value".into()
-                    })?;
-                }
+                _ => self.check_reads(open, &harmed)?,
             }
         }
         let (report, repaired) = repair(image)?;
-        ensure(!derived || repaired == self.model && report == RepairReport::default(), || {
-            format!("repair lost data: {report:?}")
-        })?;
+        if derived {
+            ensure(repaired == self.model, || format!("repair lost data: {report:?}"))?;
+            let end_unconfirmed = path.ends_with("MANIFEST") && report.end_unconfirmed;
+            ensure(report == RepairReport { end_unconfirmed, ..RepairReport::default() }, || {
+                format!("{report:?}")
+            })?;
+        }
         // The keys of a journal's unreadable directory are gone with it. The index knows all the
         // others.
-        let unnamed = path.to_string_lossy().contains("/journal/") && !report.damage.is_empty();
+        let in_journal = path.to_string_lossy().contains("/journal/");
+        ensure(in_journal || !report.keys_unknown, || {
+            format!("repair gave up on names: {report:?}")
+        })?;
+        let unnamed = report.keys_unknown;
         for key in self.keys.iter().filter(|_| !unnamed) {
             let (was, is) = (self.model.get(key), repaired.get(key));
             let right = (report.lost.contains(key), report.reverted.contains(key))
@@ -232,27 +258,28 @@ fn a_file_restored_from_an_older_copy_brings_back_no_older_value() {
 }
 
 #[test]
-fn a_whole_older_copy_laid_over_a_closed_store_changes_nothing() {
+fn a_whole_older_copy_laid_over_a_closed_store_brings_back_no_older_value() {
     let sample = Sample::new(false, true, 0);
-    let last_segment = |image: &Image| {
-        image
-            .files()
-            .into_iter()
-            .map(|(path, _)| path)
-            .filter(|path| path.extension().is_some_and(|end| end == "gz"))
-            .collect::<Vec<_>>()
-    };
+    let mut kept = Vec::from_iter(sample.files().into_iter().map(|(path, _)| path));
+    kept.retain(|path| path.extension().is_some_and(|end| end == "gz"));
+    let mut refusals = 0;
     for earlier in &sample.earlier {
-        let kept = last_segment(&sample.image);
         let old_files = earlier.files().into_iter().filter(|(path, _)| !kept.contains(path));
-        let image = old_files.fold(sample.image.clone(), |image, (path, bytes)| {
+        let mut image = old_files.fold(sample.image.clone(), |image, (path, bytes)| {
             image.with_file(&path, Some(&bytes))
         });
+        // Where a compaction lies between, both states are whole, and the user must choose.
+        if let Err(error) = options(&Sim::new(image.clone())).open(STORE) {
+            assert!(error.to_string().contains("delete MANIFEST"), "{error}");
+            image = image.with_file(&Path::new(STORE).join("MANIFEST"), None);
+            refusals += 1;
+        }
         assert_eq!(
             contents(&options(&Sim::new(image)).open(STORE).unwrap()).unwrap(),
             sample.model
         );
     }
+    assert_eq!(refusals, 2);
 }
 
 #[test]
@@ -296,7 +323,7 @@ fn with_only_the_segments_left_damage_is_still_noticed() {
                             && error.to_string().contains("repair"),
                         "{error}"
                     ),
-                    Ok(store) => drop(sample.failed_gets(&store, &sample.model).unwrap()),
+                    Ok(store) => drop(sample.failed_gets(&store).unwrap()),
                 }
                 let (report, repaired) = repair(&image).unwrap();
                 assert!(
@@ -312,10 +339,15 @@ fn with_only_the_segments_left_damage_is_still_noticed() {
                     .filter(|&(key, value)| repaired.get(key) == Some(value))
                     .count();
                 assert!(
-                    saved + 3 >= sample.model.len() || masking,
+                    saved + 3 >= sample.model.len(),
                     "byte {at} of {} cost more than a block",
                     path.display()
                 );
+                assert!(report.end_unconfirmed);
+                let is_named = |key| report.lost.contains(key) || report.reverted.contains(key);
+                let mut changed =
+                    sample.keys.iter().filter(|key| repaired.get(*key) != sample.model.get(*key));
+                assert!(report.keys_unknown || changed.all(is_named), "{report:?}");
             }
         }
     }

@@ -41,6 +41,19 @@ fn run(workload: &Workload, fault: Fault, countdown: u64) -> Outcome<bool> {
     ensure(failure.is_some() || fault != Fault::FailedSync, || {
         "a failed sync went unreported".into()
     })?;
+    if let (Some(store), Some((number, error))) = (&open, &failure)
+        && fault != Fault::FailedSync
+    {
+        sim.controls().fault = None;
+        let went_on = store.delete("absent").and_then(|()| store.compact());
+        // Only a rename that fails after its commit needs recovery.
+        let is_rename = error.to_string().contains("cannot rename")
+            || went_on.as_ref().is_err_and(|error| error.to_string().contains("cannot rename"));
+        ensure(went_on.is_ok() || is_rename, || {
+            format!("step {number} failed for good: {went_on:?}")
+        })?;
+        one_of(store, allowed)?;
+    }
     drop(open);
 
     // Without a reboot, so the page cache may still show bytes that never reached the disk.

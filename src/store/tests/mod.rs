@@ -1,8 +1,10 @@
 //! Tests on the simulated disk. They live here because the seam is private.
 
+mod copies;
 mod crash;
 mod damage;
 mod faults;
+mod migration;
 mod salvage;
 mod workload;
 

@@ -3,14 +3,14 @@
 use std::io::Read;
 use std::sync::atomic::Ordering::SeqCst;
 
-use super::{Writer, check_limits};
+use super::{Writer, check_limits, space};
 use crate::blocks::Packer;
 use crate::error::{Error, Result};
+use crate::format::history::WriteId;
 use crate::format::names::SegmentName;
 use crate::format::node::Address;
 use crate::format::record::Record;
 use crate::segment::SegmentWriter;
-use crate::threads::lock;
 
 fn read_up_to(source: &mut impl Read, len: usize, capacity: usize) -> Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(capacity);
@@ -25,7 +25,7 @@ impl Writer {
         self.health.check()?;
         let start = read_up_to(&mut source, self.tuning.stream_threshold, 0)?;
         if start.len() < self.tuning.stream_threshold {
-            self.write(self.log(), std::iter::once((record, &start[..])))?;
+            self.write(self.front(), std::iter::once((record, &start[..])))?;
             return Ok(start.len() as u64);
         }
         self.write_segment(record, start.as_slice().chain(source))
@@ -35,30 +35,30 @@ impl Writer {
     pub fn write_segment(&self, record: Record<'_>, source: impl Read) -> Result<u64> {
         // The position is a stand-in until the segment is whole.
         let name = SegmentName::fresh(1, &self.settings.codec);
-        let (mut segment, draft, address) = self.health.attempt(|| {
+        let (mut segment, address) = self.health.run(|| {
             let encoding = self.encoding();
-            let (mut segment, draft) =
+            let mut segment =
                 SegmentWriter::create(&self.disk, self.store_id, &self.settings, name, &encoding)?;
             let address = self.append_parts(&mut segment, record, source, || {
                 Packer::for_segment(encoding.clone(), 0)
             })?;
-            // Spares other writers the wait for this much data in the sync that follows the mark.
-            segment.sync()?;
-            Ok((segment, draft, address))
+            segment.sync_early()?;
+            Ok((segment, address))
         })?;
 
         // The value takes its turn after all that was written while it streamed.
-        let _log = self.drain()?;
-        let mut appender = lock(&self.appender);
+        let _front = self.drain()?;
+        let mut appender = self.appender();
         let (seq, position) = (self.last_seq() + 1, self.catalog.current().last_position() + 1);
         segment.meta.name = SegmentName::fresh(position, &self.settings.codec);
-        self.health.guard(|| {
-            segment.mark(seq, true)?;
-            appender.add(&mut segment, draft, Some((record.key, Address { position, ..address })))
-        })?;
+        let entry = (record.key, Some(Address { position, ..address }));
+        let write = WriteId { epoch: self.epoch, seq };
+        self.health.run(|| appender.commit_writes(segment, [entry].into_iter(), write))?;
+        // So that its room can come back without a copy of anything else.
+        appender.close_through(position);
         self.last_seq.store(seq, SeqCst);
         self.synced_seq.fetch_max(seq, SeqCst);
-        self.update(|queue| queue.events += 1);
+        self.update(|backlog| backlog.events += 1);
         Ok(address.len)
     }
 
@@ -105,6 +105,7 @@ impl Writer {
             }))
         };
         self.pool.run_in_order(next_job, |mut blocks| {
+            space::spare_bytes(&self.catalog.current(), self.segment_limit, blocks.len() as u64)?;
             segment.append(&mut blocks, &mut |_, address| whole = address)
         })?;
         whole.ok_or_else(|| Error::Input(std::io::ErrorKind::UnexpectedEof.into()))

@@ -9,61 +9,69 @@ use crate::error::Result;
 use crate::threads::lock;
 
 impl Writer {
-    /// Makes the writes up to `seq` durable.
+    /// Makes the writes up to `seq` durable. This never waits for a write that is under way.
     pub fn sync_through(&self, seq: u64) -> Result<()> {
-        let turn = lock(&self.syncing);
-        let synced = self.health.guard(|| self.sync_journals(seq))?;
-        drop(turn);
-        let Some(synced) = synced else { return Ok(()) };
-        self.log()
-            .journal
-            .as_mut()
-            .map_or(Ok(()), |journal| self.health.guard(|| journal.note_sync(synced)))
+        self.health.check()?;
+        if self.synced_seq.load(SeqCst) < seq {
+            let _turn = lock(&self.syncing);
+            self.health.run(|| self.sync_journals(seq))?;
+        }
+        if let Ok(mut front) = self.front.try_lock()
+            && let Some(journal) = &mut front.journal
+        {
+            journal.note_sync(self.synced_seq.load(SeqCst));
+        }
+        Ok(())
     }
 
-    /// Returns the last write that is durable now, unless there was nothing to do.
-    fn sync_journals(&self, seq: u64) -> Result<Option<u64>> {
-        let mut reached = None;
-        for journal in &self.catalog.current().journals {
-            let (reach, synced) = (journal.table().reach, self.synced_seq.load(SeqCst));
-            if synced < seq && synced < reach.seq {
+    fn sync_journals(&self, seq: u64) -> Result<()> {
+        let version = self.catalog.current();
+        let (mut synced, mut newest) = (self.synced_seq.load(SeqCst), None);
+        for journal in &version.journals {
+            let end = journal.table().end;
+            if synced < seq && synced < end.seq {
                 // This is what `sync` promises.
                 journal.file()?.sync()?;
-                self.sync_journal_name(journal.first_seq)?;
-                self.synced_seq.fetch_max(reach.seq, SeqCst);
-                reached = Some(reach.seq);
+                (synced, newest) = (end.seq, Some(journal.first.seq));
             }
         }
-        Ok(reached)
+        let Some(first_seq) = newest else { return Ok(()) };
+        self.sync_journal_name(first_seq)?;
+        if version.state.synced_seq < first_seq {
+            // Once for each journal, or deleting it would go unnoticed.
+            self.catalog.commit(|edit| {
+                edit.state.synced_seq = synced;
+                Ok(())
+            })?;
+        }
+        self.synced_seq.fetch_max(synced, SeqCst);
+        Ok(())
     }
 
     pub(super) fn sync_journal_name(&self, first_seq: u64) -> Result<()> {
         if self.named_journal.load(SeqCst) < first_seq {
-            let version = self.catalog.current();
-            let newest = version.journals.last().map_or(first_seq, |journal| journal.first_seq);
             // Or a power cut could lose a synced journal whole, or leave a torn segment without the
             // journal that tells recovery it is only torn.
             self.disk.sync_folder(Folder::Journal)?;
-            self.named_journal.fetch_max(newest, SeqCst);
+            self.named_journal.fetch_max(first_seq, SeqCst);
         }
         Ok(())
     }
 
     /// The thread that bounds how long a write stays unsynced. It leaves alone the writes of the
     /// last interval, so a bulk load, whose journals are gone by then, never syncs them. It also
-    /// freezes a journal that has grown old, since upkeep and other tools see only the segments.
+    /// freezes a journal that has grown old, since maintenance and other tools see only the segments.
     pub fn run_syncer(&self) {
         let mut due = 0;
-        while !self.wait_until(Some(self.tuning.sync_delay), |queue| queue.closing).closing
-            && !self.health.is_poisoned()
-        {
+        while !self.wait_until(Some(self.tuning.sync_delay), |backlog| backlog.closing).closing {
             let next = self.last_seq();
-            self.health.note(self.sync_through(due));
+            // A failed sync poisons the writer. Any other failure is tried again next time.
+            let _ = self.sync_through(due);
             due = next;
-            if let Ok(mut log) = self.log.try_lock()
-                && log.started.elapsed() >= self.tuning.journal_age
+            if let Ok(mut front) = self.front.try_lock()
+                && front.started.elapsed() >= self.tuning.journal_age
             {
-                self.freeze(&mut log);
+                self.freeze(&mut front);
             }
         }
     }

@@ -4,14 +4,14 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::disk::File;
-use crate::error::{Error, Result, Tolerate};
-use crate::format::block::{Binding, Block, CUT, Head, MAX_ENVELOPE_LEN};
+use crate::error::{Error, Result, ResultExt};
+use crate::format::block::{Block, CUT, Framing, Head, MAX_ENVELOPE_LEN};
 
 const READ_LEN: usize = 256 << 10;
 
-pub struct Walker {
+pub struct BlockReader {
     file: Arc<File>,
-    binding: Binding,
+    framing: Framing,
     /// Where the next block starts.
     pub offset: u64,
     end: u64,
@@ -21,11 +21,11 @@ pub struct Walker {
     filled: usize,
 }
 
-impl Walker {
-    pub fn new(file: Arc<File>, binding: Binding, range: Range<u64>) -> Self {
+impl BlockReader {
+    pub fn new(file: Arc<File>, framing: Framing, range: Range<u64>) -> Self {
         Self {
             file,
-            binding,
+            framing,
             offset: range.start,
             end: range.end,
             buffer: Vec::new(),
@@ -34,7 +34,7 @@ impl Walker {
         }
     }
 
-    /// The next block, whole, with its body not yet checked. After an error the walker stays put.
+    /// The next block, whole, with its body not yet checked. After an error the reader stays put.
     pub fn read(&mut self) -> Result<Option<Block<'_>>> {
         let offset = self.offset;
         if offset >= self.end {
@@ -52,13 +52,13 @@ impl Walker {
     /// Moves on to the next sound directory, or to the end. A copy of a block inside a value is
     /// never taken for one, because its checksum belongs to another place.
     pub fn skip_damage(&mut self) -> Result<()> {
-        let magic = self.binding.envelope.magic(1);
+        let magic = self.framing.envelope.magic(1);
         self.offset += 1;
         while self.offset < self.end {
             let window = self.window(MAX_ENVELOPE_LEN)?;
             let Some(last_start) = window.len().checked_sub(magic.len()) else { break };
             match window.windows(magic.len()).position(|bytes| bytes == magic) {
-                Some(0) if self.head().intact()?.is_some() => return Ok(()),
+                Some(0) if self.head().none_if_damaged()?.is_some() => return Ok(()),
                 Some(distance) => self.offset += distance.max(1) as u64,
                 None => self.offset += last_start as u64 + 1,
             }
@@ -70,7 +70,7 @@ impl Walker {
     /// The next block that has a sound directory, passing over any damage.
     pub fn read_past_damage(&mut self) -> Result<Option<Block<'_>>> {
         let mut start = self.offset;
-        while self.read().map(drop).intact()?.is_none() {
+        while self.read().map(drop).none_if_damaged()?.is_none() {
             self.skip_damage()?;
             start = self.offset;
         }
@@ -79,10 +79,10 @@ impl Walker {
     }
 
     fn head(&mut self) -> Result<Head> {
-        let (binding, offset) = (self.binding, self.offset);
-        let parsed = match binding.envelope.directory_bounds(offset, self.window(MAX_ENVELOPE_LEN)?)
+        let (framing, offset) = (self.framing, self.offset);
+        let parsed = match framing.envelope.directory_bounds(offset, self.window(MAX_ENVELOPE_LEN)?)
         {
-            Ok((_, end)) => binding.parse(offset, self.window(end)?),
+            Ok((_, end)) => framing.parse(offset, self.window(end)?),
             Err(reason) => Err(reason),
         };
         parsed.map_err(|reason| Error::corrupt(&self.file.path, offset, reason))

@@ -5,22 +5,23 @@ use std::path::Path;
 use super::GzStore;
 use crate::error::Result;
 use crate::progress::Progress;
-use crate::store::backup::Backup;
-use crate::store::read::Stat;
+use crate::store::backup;
+use crate::store::maintenance::Scope;
+use crate::store::read::{Readable, Stat};
 use crate::store::write::tombstone;
 
 /// `retain` deletes this many keys in one write.
 const DELETES_PER_WRITE: usize = 256;
 
-/// Upkeep. The methods that take a [`Progress`] can be watched, and cancelled with
+/// Maintenance. The methods that take a [`Progress`] can be watched, and cancelled with
 /// [`Error::Cancelled`](crate::Error::Cancelled).
 impl GzStore {
     /// Rewrites the segments that hold dead records, or that do not have the store's present codec,
     /// level and dictionary. Clean segments are left alone.
     ///
     /// It is crash-safe, and needs spare disk for one segment and the index. Afterwards no file has
-    /// a byte of a record that was deleted or overwritten before the call, once no snapshot holds
-    /// it. A dictionary is the exception: see [`Self::recompress`].
+    /// a byte of a record that was deleted or overwritten before the call. A dictionary holds pieces
+    /// of values, so if any has died since it was trained, a new one is, and every segment moves to it.
     ///
     /// # Errors
     /// [`Error::Corrupt`](crate::Error::Corrupt) if a segment is damaged. That one is kept and the
@@ -34,7 +35,7 @@ impl GzStore {
     /// # Errors
     /// As for [`Self::compact`].
     pub fn compact_with_progress(&self, progress: &Progress) -> Result<()> {
-        self.engine()?.keeper.compact(false, progress)
+        self.engine()?.maintenance.compact(Scope::Needed, progress)
     }
 
     /// [`Self::compact`] for every segment, clean or not, with a new dictionary trained on the live
@@ -51,12 +52,12 @@ impl GzStore {
     /// # Errors
     /// As for [`Self::compact`].
     pub fn recompress_with_progress(&self, progress: &Progress) -> Result<()> {
-        self.engine()?.keeper.compact(true, progress)
+        self.engine()?.maintenance.compact(Scope::Everything, progress)
     }
 
     /// Deletes the records for which `keep` returns false, and returns how many. Inflates nothing.
     ///
-    /// A record whose [`Stat`] changes while this runs is left alone. The deletes are not one
+    /// A key that is written while this runs is left alone. The deletes are not one
     /// batch, and are flushed at the end.
     ///
     /// ```
@@ -85,39 +86,37 @@ impl GzStore {
         mut keep: impl FnMut(&[u8], &Stat) -> bool,
         progress: &Progress,
     ) -> Result<u64> {
-        self.engine()?;
-        progress.expect(
-            self.read(|snapshot| snapshot.iter().map(|entry| Ok(entry?.value_len())).sum())?,
-        );
+        let fence = self.engine()?.maintenance.fence()?;
+        progress.expect(self.stats()?.raw_bytes);
         let (mut doomed, mut deleted) = (Vec::new(), 0);
         for entry in self.iter() {
             let entry = entry?;
             let stat = entry.stat()?;
             progress.advance(stat.len)?;
             if !keep(entry.key(), &stat) {
-                doomed.push((entry.key().to_vec(), stat));
+                doomed.push(entry.key().to_vec());
             }
             if doomed.len() == DELETES_PER_WRITE {
-                deleted += self.delete_unchanged(std::mem::take(&mut doomed))?;
+                deleted += self.delete_older(std::mem::take(&mut doomed), fence.position)?;
             }
         }
-        deleted += self.delete_unchanged(doomed)?;
+        deleted += self.delete_older(doomed, fence.position)?;
+        drop(fence);
         // Space is reclaimed only for deletes that have reached the segments.
         self.engine()?.write(|writer| writer.flush()).map(|()| deleted)
     }
 
-    /// Deletes the keys of which `keep` would still see the same.
-    fn delete_unchanged(&self, doomed: Vec<(Vec<u8>, Stat)>) -> Result<u64> {
+    /// Deletes those of the keys whose values still lie at or before `position`.
+    fn delete_older(&self, doomed: Vec<Vec<u8>>, position: u64) -> Result<u64> {
         self.engine()?.write(|writer| {
-            let (log, now) = (writer.log(), self.snapshot());
-            let mut keys = Vec::new();
-            for (key, stat) in doomed {
-                if now.stat(&key)? == Some(stat) {
+            let (front, mut keys) = (writer.front(), Vec::new());
+            for key in doomed {
+                if self.read(|view| view.lookup(&key))?.is_some_and(|at| at.position <= position) {
                     keys.push(key);
                 }
             }
             if !keys.is_empty() {
-                writer.write(log, keys.iter().map(|key| (tombstone(key), &[][..])))?;
+                writer.write(front, keys.iter().map(|key| (tombstone(key), &[][..])))?;
             }
             Ok(keys.len() as u64)
         })
@@ -125,10 +124,9 @@ impl GzStore {
 
     /// Makes a consistent copy in `destination`, a new or empty folder, while writes go on.
     ///
-    /// The copy is a closed store, and on the disk when this returns. It is not read through, so
-    /// [`verify`](Self::verify) it before an older one goes.
-    /// Sealed files are hard links where
-    /// the file system allows, which guards against mistakes but not against a failing disk.
+    /// The copy is a closed store, as private as this one, that shares no file with it and is on the
+    /// disk when this returns. It is not checked, so [`verify`](Self::verify) it before an older one
+    /// goes.
     ///
     /// # Errors
     /// Those of [every read](Self#errors-of-reads). A copy that did not finish refuses to open.
@@ -145,7 +143,6 @@ impl GzStore {
         destination: impl AsRef<Path>,
         progress: &Progress,
     ) -> Result<()> {
-        let mut backup = Backup::start(self.catalog.current().disk().at(destination.as_ref())?)?;
-        self.read(|snapshot| backup.copy(&snapshot.0, progress))
+        backup::backup(&self.lasting_view(), destination.as_ref(), progress)
     }
 }

@@ -3,7 +3,8 @@
 use std::io::Read;
 use std::sync::Arc;
 
-use super::{Keeper, Schedule};
+use super::Maintenance;
+use super::jobs::Schedule;
 use crate::blocks::{Dictionary, Encoding};
 use crate::codec::CompressionCodec;
 use crate::disk;
@@ -18,7 +19,7 @@ const BYTES_PER_VALUE: u64 = 16 << 10;
 const MIN_WEIGHT: u64 = 64;
 const MAX_DICTIONARY_LEN: usize = 1 << 20;
 
-impl Keeper {
+impl Maintenance {
     /// Trains now if that is due and writes are waiting to use the result. A dictionary lasts only
     /// in a segment, so without this a program that never runs for long would never get one.
     pub fn train_before_close(&self) {
@@ -27,7 +28,7 @@ impl Keeper {
             && self.writer.has_open_journal()
         {
             let mut schedule = self.take_turn();
-            self.writer.health.note(self.with_sound_index(|| self.train_if_due(&mut schedule)));
+            self.keep_outcome(self.with_sound_index(|| self.train_if_due(&mut schedule)));
         }
     }
 
@@ -35,16 +36,16 @@ impl Keeper {
         let encoding = self.writer.encoding();
         if !self.writer.settings.dictionary
             || encoding.dictionary.is_some()
-            || self.writer.queue().closing
+            || self.writer.backlog().closing
         {
             return Ok(());
         }
         let version = self.version();
-        let journaled = version.journals.iter().map(|journal| journal.table().reach.len);
+        let journaled = version.journals.iter().map(|journal| journal.table().end.len);
         let raw_bytes: u64 = version
             .segments
             .iter()
-            .map(|segment| segment.meta.tally.raw_bytes)
+            .map(|segment| segment.meta.contents.all.raw_bytes)
             .chain(journaled)
             .sum();
         if raw_bytes >= schedule.train_at_bytes {
@@ -57,13 +58,20 @@ impl Keeper {
     /// Moves to a dictionary made from the live values, or to none if they yield none.
     pub(super) fn train(&self) -> Result<()> {
         let codec = self.writer.encoding().codec.clone();
-        let dictionary = train_on(self.version(), &*codec)?;
+        let id = disk::new_id();
+        // Before the sample is taken, so that any value that dies from here on takes this back.
+        self.writer.commit(|edit| {
+            edit.state.clean_dictionary = id;
+            Ok(())
+        })?;
+        let dictionary =
+            train_on(self.version(), &*codec)?.map(|bytes| Dictionary { id, bytes: bytes.into() });
         self.writer.set_encoding(Encoding::new(codec, dictionary));
         Ok(())
     }
 }
 
-fn train_on(version: Arc<Version>, codec: &dyn CompressionCodec) -> Result<Option<Dictionary>> {
+fn train_on(version: Arc<Version>, codec: &dyn CompressionCodec) -> Result<Option<Vec<u8>>> {
     let snapshot = Snapshot(View::new(version));
     let weight = |len: u64| len.clamp(MIN_WEIGHT, BYTES_PER_VALUE);
     let total = snapshot.iter().map(|entry| Ok(weight(entry?.value_len()))).sum::<Result<u64>>()?;
@@ -81,8 +89,7 @@ fn train_on(version: Arc<Version>, codec: &dyn CompressionCodec) -> Result<Optio
         }
     }
     drop(snapshot);
-    let bytes = codec
+    Ok(codec
         .train_dictionary(&samples)
-        .filter(|bytes| (1..=MAX_DICTIONARY_LEN).contains(&bytes.len()));
-    Ok(bytes.map(|bytes| Dictionary { id: disk::new_id(), bytes: bytes.into() }))
+        .filter(|bytes| (1..=MAX_DICTIONARY_LEN).contains(&bytes.len())))
 }

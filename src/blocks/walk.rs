@@ -1,0 +1,211 @@
+//! The one walk over a segment or a journal. It yields records, commits and damage, and its caller
+//! decides what damage means: opening stops at it, `verify` records it, `repair` copies around it.
+
+use std::ops::Range;
+use std::path::Path;
+
+use super::{BlockFile, Indexer, value};
+use crate::error::{Error, Result};
+use crate::format::block::{Block, Kind};
+use crate::format::control::Mark;
+use crate::format::manifest::Contents;
+use crate::format::node::Address;
+use crate::format::record::Records;
+use crate::format::{decode, require};
+
+const INCOMPLETE: &str = "a write is damaged or incomplete";
+
+/// How much of each block is checked.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Check {
+    Directory,
+    Checksums,
+    /// The body is inflated too.
+    Everything,
+}
+
+pub enum Event<'a> {
+    /// A whole value, or a tombstone. In a journal it comes only once its write is whole.
+    Record {
+        key: &'a [u8],
+        address: Option<Address>,
+        /// Where its first block starts, and the number of records before it there.
+        place: (u64, u32),
+    },
+    /// A segment's records so far are whole writes.
+    Mark {
+        mark: Mark,
+        end: u64,
+    },
+    /// A journal's records since the last such event are one write.
+    Write {
+        seq: u64,
+        end: u64,
+    },
+    /// A journal says that the writes up to this one had been synced.
+    Synced(u64),
+    Flaw(Flaw),
+}
+
+pub struct Flaw {
+    pub bytes: Range<u64>,
+    /// Where the value or the write starts that the damage breaks.
+    pub unusable_from: u64,
+    pub reason: &'static str,
+    /// The keys there, as far as directories still name them.
+    pub keys: Vec<Vec<u8>>,
+    /// A directory is lost, so there may be other keys.
+    pub hides_keys: bool,
+}
+
+impl Flaw {
+    pub fn error(&self, path: &Path) -> Error {
+        Error::corrupt(path, self.bytes.start, self.reason)
+    }
+}
+
+/// Shows `visit` all that `range` holds, and returns its counts. An error from `visit` ends the walk.
+pub fn walk(
+    file: &dyn BlockFile,
+    range: Range<u64>,
+    check: Check,
+    mut visit: impl FnMut(Event<'_>) -> Result<()>,
+) -> Result<Contents> {
+    let mut blocks = file.blocks(range.clone())?;
+    let mut walk =
+        Walk { indexer: Indexer::new(file.position(), Contents::default()), ..Walk::default() };
+    loop {
+        let start = blocks.offset;
+        let (error, keys) = match blocks.read() {
+            Ok(None) => break,
+            Ok(Some(block)) => {
+                let checked = walk.add(file, &block, check);
+                if let Some(seq) = walk.synced.take() {
+                    visit(Event::Synced(seq))?;
+                }
+                match checked {
+                    Ok(commit) => {
+                        walk.release(commit, &mut visit)?;
+                        continue;
+                    }
+                    Err(error) => (error, Some(keys_of(&block))),
+                }
+            }
+            Err(error) => (error, None),
+        };
+        let Error::Corrupt { reason, .. } = error else { return Err(error) };
+        if keys.is_none() {
+            blocks.skip_damage()?;
+        }
+        visit(Event::Flaw(walk.abandon(start..blocks.offset, reason, keys)))?;
+    }
+    if walk.write.is_some() || walk.indexer.unfinished().is_some() {
+        visit(Event::Flaw(walk.abandon(range.end..range.end, INCOMPLETE, None)))?;
+    }
+    Ok(walk.indexer.contents)
+}
+
+fn keys_of(block: &Block<'_>) -> Vec<Vec<u8>> {
+    let Ok(mut records) = Records::of(block) else { return Vec::new() };
+    std::iter::from_fn(|| Some(records.read().ok()??.0.key.to_vec())).collect()
+}
+
+#[derive(Default)]
+struct Walk {
+    indexer: Indexer,
+    /// The journal's write that has begun and not ended.
+    write: Option<OpenWrite>,
+    /// The records that have not been shown yet. Their keys lie in `keys`.
+    held: Vec<(Range<usize>, Option<Address>, (u64, u32))>,
+    keys: Vec<u8>,
+    synced: Option<u64>,
+    buffer: Vec<u8>,
+}
+
+struct OpenWrite {
+    seq: u64,
+    start: u64,
+    blocks: u64,
+}
+
+impl Walk {
+    /// Checks a block and takes in its records. Returns the commit that it makes, if any.
+    fn add(
+        &mut self,
+        file: &dyn BlockFile,
+        block: &Block<'_>,
+        check: Check,
+    ) -> Result<Option<Event<'static>>> {
+        let records = file.at(block.offset, Records::of(block))?;
+        let header = records.write_header;
+        self.synced = (header.synced_seq > 0).then_some(header.synced_seq);
+        if check == Check::Everything && records.plain_len > 0 {
+            value::for_each_record(file, block, &mut self.buffer, |_, _, _| Ok(()))?;
+        } else if check >= Check::Checksums {
+            file.at(block.offset, block.body())?;
+        }
+        if block.head.kind == Kind::JournalRecords {
+            let first = OpenWrite { seq: header.seq, start: block.offset, blocks: 0 };
+            let write = self.write.get_or_insert(first);
+            let in_turn = (header.seq, header.ordinal) == (write.seq, write.blocks);
+            file.at(block.offset, require(in_turn, INCOMPLETE))?;
+            write.blocks += 1;
+        }
+        let mut slot = 0;
+        let mut hold = |key: &[u8], address: Option<Address>| {
+            let place = (address.map_or(block.offset, |address| address.offset), slot);
+            self.held.push((self.keys.len()..self.keys.len() + key.len(), address, place));
+            self.keys.extend_from_slice(key);
+            slot += 1;
+        };
+        file.at(block.offset, self.indexer.visit(block, &mut hold))?;
+        match block.head.kind {
+            Kind::Mark => {
+                let mark = file.at(block.offset, decode::mark(block.content()))?;
+                Ok(Some(Event::Mark { mark, end: block.end() }))
+            }
+            Kind::JournalRecords if header.last => {
+                let whole = self.indexer.unfinished().is_none() && !self.held.is_empty();
+                file.at(block.offset, require(whole, INCOMPLETE))?;
+                self.write = None;
+                Ok(Some(Event::Write { seq: header.seq, end: block.end() }))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// Shows the records that are held and their commit, unless their write goes on.
+    fn release(
+        &mut self,
+        commit: Option<Event<'_>>,
+        visit: &mut impl FnMut(Event<'_>) -> Result<()>,
+    ) -> Result<()> {
+        if self.write.is_none() {
+            for (key, address, place) in self.held.drain(..) {
+                visit(Event::Record { key: &self.keys[key], address, place })?;
+            }
+            self.keys.clear();
+        }
+        commit.map_or(Ok(()), visit)
+    }
+
+    /// Gives up the value and the write that damage has broken.
+    fn abandon(
+        &mut self,
+        bytes: Range<u64>,
+        reason: &'static str,
+        keys: Option<Vec<Vec<u8>>>,
+    ) -> Flaw {
+        let (hides_keys, mut keys) = (keys.is_none(), keys.unwrap_or_default());
+        keys.extend(self.held.drain(..).map(|(key, ..)| self.keys[key].to_vec()));
+        let mut unusable_from = bytes.start;
+        if let Some((key, start)) = self.indexer.abandon() {
+            keys.push(key);
+            unusable_from = start;
+        }
+        if let Some(write) = self.write.take() {
+            unusable_from = write.start;
+        }
+        Flaw { bytes, unusable_from, reason, keys, hides_keys }
+    }
+}

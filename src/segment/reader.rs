@@ -1,0 +1,203 @@
+//! The committed part of a segment.
+
+use std::borrow::Cow;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use super::env::Env;
+use super::probe::{self, Likeness};
+use crate::blocks::{BlockFile, Encoding};
+use crate::disk::{File, Folder, Map};
+use crate::error::{Error, Result, ResultExt};
+use crate::format::block::Framing;
+use crate::format::history::History;
+use crate::format::manifest::SegmentMeta;
+use crate::format::{decode, names};
+
+/// A read of more than a page is announced, or each page would wait for the disk in turn.
+const PAGE_LEN: usize = 4096;
+
+/// The file is opened when it is first read, and only if it proves to be this segment.
+pub struct Segment {
+    pub meta: SegmentMeta,
+    source: Arc<Source>,
+}
+
+/// The way to a segment's bytes, which outlasts changes of its counts.
+struct Source {
+    env: Arc<Env>,
+    history: Arc<History>,
+    path: PathBuf,
+    framing: Framing,
+    fingerprint: u64,
+    /// The file to read in place of the one that the name leads to.
+    given: Option<Arc<File>>,
+    map: OnceLock<Option<Arc<Map>>>,
+    /// A map from before the segment grew. It serves on, as a new one must fault its pages in again.
+    earlier_map: Option<Arc<Map>>,
+    encoding: OnceLock<Arc<Encoding>>,
+}
+
+impl Drop for Source {
+    fn drop(&mut self) {
+        self.env.close_file(self.fingerprint);
+    }
+}
+
+impl Source {
+    fn new(env: &Arc<Env>, history: &Arc<History>, meta: &SegmentMeta) -> Self {
+        Self {
+            env: env.clone(),
+            history: history.clone(),
+            path: env.disk.path(Folder::Segments, &meta.name.to_string()),
+            framing: meta.framing(),
+            fingerprint: meta.fingerprint(),
+            given: None,
+            map: OnceLock::new(),
+            earlier_map: None,
+            encoding: OnceLock::new(),
+        }
+    }
+}
+
+impl Segment {
+    pub fn new(env: &Arc<Env>, history: &Arc<History>, meta: SegmentMeta) -> Arc<Self> {
+        Arc::new(Self { source: Arc::new(Source::new(env, history, &meta)), meta })
+    }
+
+    /// A segment in a file that the caller vouches for.
+    pub fn in_file(env: &Arc<Env>, meta: SegmentMeta, file: Arc<File>) -> Self {
+        let mut source = Source::new(env, &Arc::default(), &meta);
+        (source.path, source.given) = (file.path.clone(), Some(file));
+        Self { source: Arc::new(source), meta }
+    }
+
+    /// The same file with other counts, or with more of it committed.
+    pub fn updated(&self, meta: SegmentMeta) -> Arc<Self> {
+        let old = &self.source;
+        if meta.len == self.meta.len {
+            return Arc::new(Self { meta, source: old.clone() });
+        }
+        let mut source = Source::new(&old.env, &old.history, &meta);
+        let mut maps = old.earlier_map.iter().chain(old.map.get().into_iter().flatten());
+        source.earlier_map = maps.find(|map| map.len() as u64 >= meta.len / 4 * 3).cloned();
+        source.encoding = old.encoding.clone();
+        Arc::new(Self { meta, source: Arc::new(source) })
+    }
+
+    /// Keeps the bytes readable whatever becomes of the file's name. A map does that without a file
+    /// descriptor, and the system frees the space however the process ends.
+    pub fn pin(&self) -> Result<()> {
+        self.map().map(drop)
+    }
+
+    #[inline]
+    fn map(&self) -> Result<Option<&Arc<Map>>> {
+        if let Some(map) = self.source.map.get() {
+            return Ok(map.as_ref());
+        }
+        let map = self.file()?.map(self.meta.len).map(Arc::new);
+        Ok(self.source.map.get_or_init(|| map).as_ref())
+    }
+
+    /// Checks that the file is there, and has all of the committed part.
+    pub fn check_len(&self) -> Result<()> {
+        let len = self.file()?.len()?;
+        if len < self.meta.len {
+            Err(Error::corrupt(self.path(), len, "the file is cut short"))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Opens whichever file has the segment's name, and says how it compares.
+    pub fn find(&self) -> Result<Option<(Arc<File>, Likeness)>> {
+        let disk = &self.source.env.disk;
+        let (name, draft) = (self.meta.name.to_string(), names::draft(self.meta.id()));
+        // A segment keeps its draft's name until just after its commit, so it may move as we look.
+        let places = [(Folder::Segments, &name), (Folder::Segments, &draft), (Folder::Tmp, &name)];
+        for (folder, name) in places.into_iter().chain([places[0]]) {
+            if let Some(file) = disk.open(folder, name).none_if_missing()? {
+                let file = Arc::new(file);
+                disk.restrict_to(file.status()?.mode);
+                let likeness = probe::compare(&file, &self.meta, &self.source.history)?;
+                return Ok(Some((file, likeness)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Whether the manifest has come to list a compacted segment in this one's place.
+    fn is_replaced(&self) -> Result<bool> {
+        let bytes = self.source.env.disk.read_manifest()?.unwrap_or_default();
+        let decoded = decode::manifest(&bytes, self.path()).none_if_damaged()?;
+        let mut listed = decoded.iter().flat_map(|(manifest, _)| &manifest.segments);
+        Ok(listed.any(|meta| meta.name.replaces(&self.meta.name)))
+    }
+
+    fn open(&self) -> Result<Arc<File>> {
+        let found = match self.find()? {
+            Some((file, Likeness::Same)) => return Ok(file),
+            found => found,
+        };
+        if let Some(Some(map)) = self.source.map.get() {
+            return Ok(Arc::new(File::from_map(self.source.path.clone(), map.clone())));
+        }
+        let reason = match found {
+            Some((file, Likeness::Partial)) => return Ok(file),
+            Some(_) => "the file is another store's, or from a copy that was written to since",
+            None if self.is_replaced()? => {
+                return Err(Error::Stale { path: self.source.path.clone() });
+            }
+            None => "the file is missing",
+        };
+        Err(Error::corrupt(self.path(), 0, reason))
+    }
+}
+
+impl BlockFile for Segment {
+    fn path(&self) -> &Path {
+        &self.source.path
+    }
+
+    fn framing(&self) -> Framing {
+        self.source.framing
+    }
+
+    fn position(&self) -> u64 {
+        self.meta.position()
+    }
+
+    fn file(&self) -> Result<Arc<File>> {
+        match &self.source.given {
+            Some(file) => Ok(file.clone()),
+            None => self.source.env.cached_file(self.source.fingerprint, || self.open()),
+        }
+    }
+
+    #[inline]
+    fn bytes(&self, offset: u64, len: usize) -> Result<Cow<'_, [u8]>> {
+        let len = self.meta.len.saturating_sub(offset).min(len as u64) as usize;
+        let covers = |map: &&Arc<Map>| offset + len as u64 <= map.len() as u64;
+        let map = match self.source.earlier_map.as_ref().filter(covers) {
+            _ if !self.source.env.disk.uses_maps() => None,
+            Some(map) => Some(map),
+            None => self.map()?.filter(covers),
+        };
+        let Some(map) = map else { return self.file()?.read(offset, len).map(Cow::Owned) };
+        let start = offset as usize;
+        if len > PAGE_LEN {
+            map.prefetch(start..start + len);
+        }
+        Ok(map[start..].into())
+    }
+
+    #[inline]
+    fn encoding(&self) -> Result<Option<&Encoding>> {
+        if let Some(encoding) = self.source.encoding.get() {
+            return Ok(Some(encoding));
+        }
+        let encoding = self.source.env.encoding(&self.meta, || self.file())?;
+        Ok(Some(self.source.encoding.get_or_init(|| encoding)))
+    }
+}

@@ -1,0 +1,119 @@
+//! A pass of compaction: when one is due, and the order of its steps.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::Ordering::SeqCst;
+
+use super::Maintenance;
+use super::jobs::Schedule;
+use super::plan::{Group, Plan, Scope, has_codec};
+use super::rewrite::Tombstones;
+use crate::error::Result;
+use crate::progress::Progress;
+use crate::threads::lock;
+
+impl Maintenance {
+    fn plan(&self, scope: Scope) -> Plan {
+        Plan {
+            segments: self.version().segments.iter().map(|segment| segment.meta.clone()).collect(),
+            scope,
+            settings: self.writer.settings.clone(),
+            dictionary_id: self.writer.encoding().dictionary_id(),
+            segment_limit: self.writer.segment_limit,
+            // Read after the segments, so that a fence set meanwhile lies after all of them.
+            fences: lock(&self.fences).clone(),
+        }
+    }
+
+    /// Reclaims dead space if there is enough.
+    pub(super) fn reclaim_if_due(&self, schedule: &mut Schedule) -> Result<()> {
+        if !self.writer.settings.auto_compact {
+            return Ok(());
+        }
+        let plan = self.plan(Scope::Needed);
+        let groups = plan.background_groups(self.writer.tuning.min_dead_bytes, &schedule.damaged);
+        let overdue = plan.is_overdue();
+        let go_on =
+            || self.waiting.load(SeqCst) == 0 && (overdue || !self.writer.backlog().closing);
+        self.rewrite_all(&plan, &groups, &mut schedule.damaged, &Progress::new(), go_on)
+    }
+
+    /// Leaves no byte of a record that was dead at the call.
+    pub fn compact(&self, scope: Scope, progress: &Progress) -> Result<()> {
+        let mut schedule = self.take_turn();
+        self.with_sound_index(|| {
+            self.writer.flush()?;
+            if self.needs_new_dictionary(scope) {
+                self.train()?;
+            }
+            let plan = self.plan(scope);
+            let rewritten = self.rewrite_all(
+                &plan,
+                &plan.full_groups(),
+                &mut schedule.damaged,
+                progress,
+                || true,
+            );
+            progress.advance(0)?;
+            // The older runs still spell out the keys that were deleted.
+            let runs = self.version().runs().to_vec();
+            self.merge(&runs, 0).and(rewritten)?;
+            self.version().segments.iter().try_for_each(|segment| segment.check_len())
+        })?;
+        self.keep_outcome(Ok(()));
+        Ok(())
+    }
+
+    fn needs_new_dictionary(&self, scope: Scope) -> bool {
+        let (settings, version) = (&self.writer.settings, self.version());
+        let in_use = self.writer.encoding().dictionary_id();
+        // A dictionary holds pieces of the values that it was trained on.
+        let may_hold_dead_values = in_use != 0 && in_use != version.state.clean_dictionary;
+        let moving = version.segments.iter().any(|segment| !has_codec(&segment.meta, settings));
+        settings.dictionary && (scope == Scope::Everything || may_hold_dead_values || moving)
+    }
+
+    /// Rewrites groups of segments, oldest first. Damage stops only the segments that have it, which
+    /// are added to `damaged`.
+    fn rewrite_all(
+        &self,
+        plan: &Plan,
+        groups: &[Group],
+        damaged: &mut BTreeSet<u64>,
+        progress: &Progress,
+        go_on: impl Fn() -> bool,
+    ) -> Result<()> {
+        progress.expect(
+            groups
+                .iter()
+                .flat_map(|group| &plan.segments[group.clone()])
+                .map(|meta| meta.len)
+                .sum(),
+        );
+        let mut first_damage = None;
+        // No segment before this one holds a value that was dead when the plan was made.
+        let mut purged = 0;
+        let mut pending = Vec::from_iter(groups.iter().rev().cloned());
+        while let Some(group) = pending.pop().filter(|_| go_on()) {
+            purged += plan.segments[purged..group.start]
+                .iter()
+                .take_while(|meta| !meta.has_dead_values())
+                .count();
+            let tombstones =
+                if purged == group.start { Tombstones::Spent } else { Tombstones::Needed };
+            match self.rewrite(plan, group.clone(), tombstones, progress) {
+                Ok(()) if tombstones == Tombstones::Spent => purged = group.end,
+                Ok(()) => {}
+                Err(error) if !error.is_corrupt() || self.version().index.is_damaged() => {
+                    return Err(error);
+                }
+                Err(_) if group.len() > 1 => pending.extend(group.rev().map(|at| at..at + 1)),
+                Err(error) => {
+                    damaged.insert(plan.segments[group.start].id());
+                    first_damage.get_or_insert(error);
+                }
+            }
+            self.merge_due(None)?;
+        }
+        first_damage.map_or(Ok(()), Err)
+    }
+}

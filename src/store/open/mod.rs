@@ -1,0 +1,15 @@
+//! From the files in a folder to a version, and for a writer on to a clean store.
+//!
+//! `docs/architecture.md` argues each crash case by case.
+
+mod detect;
+mod load;
+mod log;
+mod recover;
+mod sweep;
+
+pub use detect::{require_no_pending_repair, require_store};
+pub use load::{Loaded, ManifestStamp, load, load_sound};
+pub use log::Origin;
+pub use recover::{lock, open, recover};
+pub use sweep::set_aside;

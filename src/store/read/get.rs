@@ -1,0 +1,139 @@
+//! Reads by key.
+
+use std::io::{self, Write};
+use std::ops::Range;
+use std::path::PathBuf;
+
+use super::{Entry, Stat, View};
+use crate::blocks::BlockFile;
+use crate::blocks::value::{self, Part};
+use crate::codec::{CompressionCodec, GzipCodec};
+use crate::error::{Error, Result};
+use crate::format::node::Address;
+use crate::journal::Journal;
+
+/// Where a value lies, for programs that read the files themselves.
+///
+/// Read `bytes` of `path`, decompress them, and take the range `value` of the result. For a gzip
+/// segment the bytes are whole gzip members, and for a zstd segment whole frames. A location holds
+/// until its segment is compacted.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Location {
+    /// The segment.
+    pub path: PathBuf,
+    /// The name of the segment's codec.
+    pub codec: String,
+    /// The blocks that hold the value.
+    pub bytes: Range<u64>,
+    /// The value's place in what those blocks decompress to.
+    pub value: Range<u64>,
+}
+
+impl View {
+    /// Runs `read` on the file and address of `key`'s value, if it has one.
+    #[inline]
+    fn with_value<T>(
+        &self,
+        key: &[u8],
+        read: impl FnOnce(&dyn BlockFile, &Address) -> Result<T>,
+    ) -> Result<Option<T>> {
+        let address = self.lookup(key)?;
+        address.map(|address| read(self.version.file(address.position)?, &address)).transpose()
+    }
+
+    #[inline]
+    pub fn get_into(&self, key: &[u8], buffer: &mut Vec<u8>) -> Result<bool> {
+        let found = self.with_value(key, |file, address| value::read(file, key, address, buffer));
+        found.map(|found| found.is_some()).inspect_err(|_| buffer.clear())
+    }
+
+    pub fn get_many(&self, keys: &[impl AsRef<[u8]>]) -> Result<Vec<Option<Vec<u8>>>> {
+        let mut wanted = Vec::new();
+        for (at, key) in keys.iter().enumerate() {
+            wanted.extend(self.lookup(key.as_ref())?.map(|address| (address, at)));
+        }
+        wanted.sort_unstable();
+        let (mut values, mut buffer) = (vec![None; keys.len()], Vec::new());
+        for mut group in
+            wanted.chunk_by(|(a, _), (b, _)| (a.position, a.offset) == (b.position, b.offset))
+        {
+            let first = group[0].0;
+            let file = self.version.file(first.position)?;
+            if group[group.len() - 1].0.slot > first.slot {
+                let block = file.block(first.offset, value::likely_len(&first))?;
+                value::for_each_record(file, &block, &mut buffer, |record, place, data| {
+                    while let [(address, at), rest @ ..] = group
+                        && address.slot == place.slot
+                        && record.key == keys[*at].as_ref()
+                    {
+                        (values[*at], group) = (Some(data.to_vec()), rest);
+                    }
+                    Ok(())
+                })?;
+            }
+            for (address, at) in group {
+                value::read(file, keys[*at].as_ref(), address, values[*at].insert(Vec::new()))?;
+            }
+        }
+        Ok(values)
+    }
+
+    pub fn stat(&self, key: &[u8]) -> Result<Option<Stat>> {
+        self.with_value(key, |file, address| Stat::read(file, key, address))
+    }
+
+    pub fn entry(&self, key: &[u8]) -> Result<Option<Entry>> {
+        let Some(address) = self.lookup(key)? else { return Ok(None) };
+        let file = self.version.pinned_file(address.position)?;
+        Ok(Some(Entry { key: key.to_vec(), address, file, loaded: None }))
+    }
+
+    pub fn get_gzip(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        self.with_value(key, |file, address| {
+            if let Some(member) = value::stored_gzip(file, key, address)? {
+                return Ok(member);
+            }
+            let (mut plain, mut member) = (Vec::new(), Vec::new());
+            value::read(file, key, address, &mut plain)?;
+            // Room for the worst case, so that running out of memory is an error.
+            value::reserve(file, &mut member, address.len + address.len / 512 + 64)?;
+            gzip(&plain, &mut member)
+                .map_err(|cause| Error::Codec { name: "gzip".into(), cause })?;
+            member.shrink_to_fit();
+            Ok(member)
+        })
+    }
+
+    pub fn locate(&self, key: &[u8]) -> Result<Option<Location>> {
+        self.with_value(key, |file, address| {
+            if Journal::holds(address.position) {
+                return Err(Error::NotFlushed { path: file.path().into() });
+            }
+            let block = file.directory(address.offset, 512)?;
+            let part = file.at(address.offset, Part::find(&block, key, address, 0))?;
+            let end = if part.more { address.offset + address.stored } else { block.end() };
+            let (version, start) = (&self.version, part.place.start as u64);
+            let codec =
+                version.segments[version.segment_at(address.position)?].meta.name.codec.clone();
+            Ok(Location {
+                path: file.path().into(),
+                codec,
+                bytes: address.offset..end,
+                value: start..start + address.len,
+            })
+        })
+    }
+
+    pub fn dictionary(&self) -> Result<Option<Vec<u8>>> {
+        let carrier = self.version.segments.iter().rfind(|segment| segment.meta.dictionary_id != 0);
+        let encoding = carrier.map(|segment| segment.encoding()).transpose()?.flatten();
+        Ok(encoding.and_then(|encoding| Some(encoding.dictionary.as_ref()?.bytes.to_vec())))
+    }
+}
+
+fn gzip(plain: &[u8], member: &mut Vec<u8>) -> io::Result<()> {
+    let mut stream = GzipCodec::default().create_output_stream(Box::new(member))?;
+    stream.write_all(plain)?;
+    stream.finish()
+}
