@@ -9,9 +9,10 @@ use bzip2::bufread::{self, BzDecoder};
 use bzip2::write::BzEncoder;
 
 use super::bzip2_split::Split;
-use super::stream::{at_end, buffered, finishing, joined};
+use super::stream::{buffered, finishing, joined};
 use super::{
-    CompressionCodec, Compressor, Decompressor, Input, Output, OutputStream, check_len, check_level,
+    BufInput, CompressionCodec, Compressor, Decompressor, Input, Output, OutputStream, check_len,
+    check_level,
 };
 use crate::error::Result;
 
@@ -71,12 +72,11 @@ impl CompressionCodec for Bzip2Codec {
     }
 
     fn create_input_stream<'a>(&self, input: Input<'a>) -> io::Result<Input<'a>> {
-        let mut input = buffered(input);
-        // Hadoop takes a file of no bytes for an empty stream.
-        if at_end(&mut input)? {
-            return Ok(Box::new(io::empty()));
-        }
-        Ok(joined(input, BzDecoder::new, BzDecoder::into_inner))
+        Ok(joined(buffered(input), BzDecoder::new, BzDecoder::into_inner))
+    }
+
+    fn create_member_stream<'a>(&self, input: BufInput<'a>) -> io::Result<Input<'a>> {
+        Ok(Box::new(BzDecoder::new(input)))
     }
 
     fn create_compressor(&self, _: Option<&[u8]>) -> io::Result<Box<dyn Compressor>> {

@@ -164,9 +164,29 @@ pub fn hadoop_reader(input: Input<'_>, decode: Decode) -> Input<'_> {
             }
             left_in_block = read_number(&mut input, 4)? as usize;
         }
-        let len = read_number(&mut input, 4)?;
-        decode_chunk(decode, &read_bytes(&mut input, len as usize)?, left_in_block, plain)?;
-        left_in_block -= plain.len();
-        Ok(true)
+        read_chunk(&mut input, decode, &mut left_in_block, plain).map(|()| true)
     })
+}
+
+/// Reads one block, and nothing after it.
+pub fn hadoop_block_reader(mut input: Input<'_>, decode: Decode) -> io::Result<Input<'_>> {
+    let mut left_in_block = read_number(&mut input, 4)? as usize;
+    Ok(chunk_reader(move |plain| {
+        if left_in_block == 0 {
+            return Ok(false);
+        }
+        read_chunk(&mut input, decode, &mut left_in_block, plain).map(|()| true)
+    }))
+}
+
+fn read_chunk(
+    input: &mut impl Read,
+    decode: Decode,
+    left_in_block: &mut usize,
+    plain: &mut Vec<u8>,
+) -> io::Result<()> {
+    let len = read_number(input, 4)?;
+    decode_chunk(decode, &read_bytes(input, len as usize)?, *left_in_block, plain)?;
+    *left_in_block -= plain.len();
+    Ok(())
 }

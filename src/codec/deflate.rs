@@ -4,14 +4,14 @@ use std::io;
 use std::sync::Arc;
 
 use flate2::Compression;
-use flate2::bufread::{MultiGzDecoder, ZlibDecoder};
+use flate2::bufread::{GzDecoder, MultiGzDecoder, ZlibDecoder};
 use flate2::write::{GzEncoder, ZlibEncoder};
 use sirocco::Format;
 use sirocco::deflate::{Encoder, Flush, Level, compress_bound};
 use sirocco::inflate::Decoder;
 
 use super::stream::{buffered, finishing, joined};
-use super::{CompressionCodec, Compressor, Decompressor, Input, Output, OutputStream};
+use super::{BufInput, CompressionCodec, Compressor, Decompressor, Input, Output, OutputStream};
 use super::{append_with, check_len, check_level, invalid};
 use crate::error::Result;
 
@@ -95,6 +95,10 @@ impl CompressionCodec for GzipCodec {
         Ok(Box::new(MultiGzDecoder::new(buffered(input))))
     }
 
+    fn create_member_stream<'a>(&self, input: BufInput<'a>) -> io::Result<Input<'a>> {
+        Ok(Box::new(GzDecoder::new(input)))
+    }
+
     shared_methods!();
 }
 
@@ -116,6 +120,10 @@ impl CompressionCodec for DeflateCodec {
 
     fn create_input_stream<'a>(&self, input: Input<'a>) -> io::Result<Input<'a>> {
         Ok(joined(buffered(input), ZlibDecoder::new, ZlibDecoder::into_inner))
+    }
+
+    fn create_member_stream<'a>(&self, input: BufInput<'a>) -> io::Result<Input<'a>> {
+        Ok(Box::new(ZlibDecoder::new(input)))
     }
 
     shared_methods!();

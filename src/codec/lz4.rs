@@ -1,15 +1,18 @@
 //! LZ4 in Hadoop's framing.
 
-use std::io::{self, Cursor, Read};
+use std::io::{self, Cursor, Read, Take};
 
 use lz4_flex::block::{compress_into, decompress_into, get_maximum_output_size};
 use lz4_flex::frame::FrameDecoder;
 
-use super::chunked::{WholeChunk, hadoop_reader, hadoop_writer};
+use super::chunked::{WholeChunk, hadoop_block_reader, hadoop_reader, hadoop_writer};
 use super::stream::{buffered, joined};
 use super::{
-    CompressionCodec, Compressor, Decompressor, Input, Output, OutputStream, append_with, invalid,
+    BufInput, CompressionCodec, Compressor, Decompressor, Input, Output, OutputStream, append_with,
+    invalid,
 };
+
+const TOOL_MAGIC: &[u8] = b"\x04\x22\x4d\x18";
 
 /// LZ4 (`.lz4`) as Hadoop's `Lz4Codec` frames it. Needs the feature `lz4`.
 ///
@@ -30,18 +33,18 @@ impl CompressionCodec for Lz4Codec {
         Ok(hadoop_writer(output, Box::new(Packer), 261_100))
     }
 
-    fn create_input_stream<'a>(&self, mut input: Input<'a>) -> io::Result<Input<'a>> {
-        let mut start = Vec::new();
-        input.by_ref().take(5).read_to_end(&mut start)?;
-        // The tool's magic is also a possible block length, but no chunk length starts with its
-        // flags.
-        let from_tool = matches!(start[..], [0x04, 0x22, 0x4d, 0x18, 0x40..=0x7f]);
-        let input = Box::new(Cursor::new(start).chain(input));
-        Ok(if from_tool {
-            joined(buffered(input), FrameDecoder::new, FrameDecoder::into_inner)
-        } else {
-            hadoop_reader(input, decode)
+    fn create_input_stream<'a>(&self, input: Input<'a>) -> io::Result<Input<'a>> {
+        Ok(match framing(input)? {
+            (Framing::Tool, input) => joined(buffered(input), Frame::new, Frame::into_inner),
+            (Framing::Hadoop, input) => hadoop_reader(input, decode),
         })
+    }
+
+    fn create_member_stream<'a>(&self, input: BufInput<'a>) -> io::Result<Input<'a>> {
+        match framing(input)? {
+            (Framing::Tool, input) => Ok(Box::new(Frame::new(input))),
+            (Framing::Hadoop, input) => hadoop_block_reader(input, decode),
+        }
     }
 
     fn create_compressor(&self, _: Option<&[u8]>) -> io::Result<Box<dyn Compressor>> {
@@ -50,6 +53,57 @@ impl CompressionCodec for Lz4Codec {
 
     fn create_decompressor(&self, _: Option<&[u8]>) -> io::Result<Box<dyn Decompressor>> {
         Ok(Box::new(WholeChunk(decode)))
+    }
+}
+
+enum Framing {
+    Hadoop,
+    Tool,
+}
+
+/// Looks at the first bytes, and returns the input with those put back.
+fn framing(mut input: Input<'_>) -> io::Result<(Framing, Input<'_>)> {
+    let mut start = Vec::new();
+    input.by_ref().take(TOOL_MAGIC.len() as u64).read_to_end(&mut start)?;
+    // The tool's magic is also a possible block length, but no chunk length starts with its flags.
+    if start == TOOL_MAGIC {
+        input.by_ref().take(1).read_to_end(&mut start)?;
+    }
+    let framing = match start.get(TOOL_MAGIC.len()) {
+        Some(0x40..=0x7f) => Framing::Tool,
+        _ => Framing::Hadoop,
+    };
+    Ok((framing, Box::new(Cursor::new(start).chain(input))))
+}
+
+/// One frame of the tool's, read through to its checksum.
+struct Frame<R: Read>(FrameDecoder<Take<R>>);
+
+impl<R: Read> Frame<R> {
+    fn new(input: R) -> Self {
+        Self(FrameDecoder::new(input.take(u64::MAX)))
+    }
+
+    fn into_inner(self) -> R {
+        self.0.into_inner().into_inner()
+    }
+}
+
+impl<R: Read> Read for Frame<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            let count = self.0.read(buffer)?;
+            if count > 0 || buffer.is_empty() {
+                return Ok(count);
+            }
+            // The decoder also yields nothing for an empty block. Only between frames does it
+            // accept the end of its input.
+            self.0.get_mut().set_limit(0);
+            if self.0.read(buffer).is_ok() {
+                return Ok(0);
+            }
+            self.0.get_mut().set_limit(u64::MAX);
+        }
     }
 }
 

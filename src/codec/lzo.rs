@@ -4,9 +4,10 @@ use std::io;
 
 use lzokay::compress::{Dict, compress_no_alloc, compress_worst_size};
 
-use super::chunked::{WholeChunk, hadoop_reader, hadoop_writer};
+use super::chunked::{WholeChunk, hadoop_block_reader, hadoop_reader, hadoop_writer};
 use super::{
-    CompressionCodec, Compressor, Decompressor, Input, Output, OutputStream, append_with, invalid,
+    BufInput, CompressionCodec, Compressor, Decompressor, Input, Output, OutputStream, append_with,
+    invalid,
 };
 
 /// The most plain bytes whose worst case fits the 64 KiB buffer that Hadoop gives LZO.
@@ -31,6 +32,10 @@ impl CompressionCodec for LzoCodec {
 
     fn create_input_stream<'a>(&self, input: Input<'a>) -> io::Result<Input<'a>> {
         Ok(hadoop_reader(input, decode))
+    }
+
+    fn create_member_stream<'a>(&self, input: BufInput<'a>) -> io::Result<Input<'a>> {
+        hadoop_block_reader(input, decode)
     }
 
     fn create_compressor(&self, _: Option<&[u8]>) -> io::Result<Box<dyn Compressor>> {

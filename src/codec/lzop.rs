@@ -9,7 +9,8 @@ use super::chunked::{ChunkWriter, chunk_reader, decode_chunk, read_bytes, read_n
 use super::lzo::{self, LzoCodec};
 use super::stream::{at_end, buffered};
 use super::{
-    CompressionCodec, Compressor, Decompressor, Input, Output, OutputStream, check_len, invalid,
+    BufInput, CompressionCodec, Compressor, Decompressor, Input, Output, OutputStream, check_len,
+    invalid,
 };
 
 const MAGIC: &[u8] = b"\x89LZO\0\r\n\x1a\n";
@@ -65,6 +66,15 @@ impl CompressionCodec for LzopCodec {
                 None if at_end(&mut input)? => return Ok(false),
                 None => Some(read_header(&mut input)?),
             };
+            Ok(true)
+        }))
+    }
+
+    fn create_member_stream<'a>(&self, mut input: BufInput<'a>) -> io::Result<Input<'a>> {
+        let mut open_stream = Some(read_header(&mut input)?);
+        Ok(chunk_reader(move |plain| {
+            let Some(flags) = open_stream else { return Ok(false) };
+            open_stream = read_block(&mut input, flags, plain)?.then_some(flags);
             Ok(true)
         }))
     }

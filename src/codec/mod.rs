@@ -21,7 +21,7 @@ mod stream;
 mod zstd;
 
 use std::fmt::Debug;
-use std::io::{self, Read, Write};
+use std::io::{self, BufRead, Read, Write};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
@@ -85,6 +85,21 @@ pub trait CompressionCodec: Debug + Send + Sync {
         &self,
         input: Box<dyn Read + Send + 'a>,
     ) -> io::Result<Box<dyn Read + Send + 'a>>;
+
+    /// Decompresses the member that `input` starts with, and consumes nothing after it.
+    ///
+    /// A member is the least that can be checked on its own, such as a gzip member or a zstd frame.
+    /// What it yields is sound only once it has been read to its end. By default all of `input`
+    /// counts as one member.
+    ///
+    /// # Errors
+    /// As for [`Self::create_input_stream`].
+    fn create_member_stream<'a>(
+        &self,
+        input: Box<dyn BufRead + Send + 'a>,
+    ) -> io::Result<Box<dyn Read + Send + 'a>> {
+        self.create_input_stream(input)
+    }
 
     /// State for compressing blocks, with a dictionary from [`Self::train_dictionary`] or none.
     ///
@@ -171,6 +186,10 @@ impl CompressionCodec for Arc<dyn CompressionCodec> {
         (**self).create_input_stream(input)
     }
 
+    fn create_member_stream<'a>(&self, input: BufInput<'a>) -> io::Result<Input<'a>> {
+        (**self).create_member_stream(input)
+    }
+
     fn create_compressor(&self, dictionary: Option<&[u8]>) -> io::Result<Box<dyn Compressor>> {
         (**self).create_compressor(dictionary)
     }
@@ -197,6 +216,7 @@ impl CompressionCodec for Arc<dyn CompressionCodec> {
 }
 
 type Input<'a> = Box<dyn Read + Send + 'a>;
+type BufInput<'a> = Box<dyn BufRead + Send + 'a>;
 type Output<'a> = Box<dyn Write + Send + 'a>;
 type OutputStream<'a> = Box<dyn CompressionOutputStream + 'a>;
 

@@ -4,9 +4,10 @@ use std::io;
 
 use snap::raw::{Decoder, Encoder, max_compress_len};
 
-use super::chunked::{WholeChunk, hadoop_reader, hadoop_writer};
+use super::chunked::{WholeChunk, hadoop_block_reader, hadoop_reader, hadoop_writer};
 use super::{
-    CompressionCodec, Compressor, Decompressor, Input, Output, OutputStream, append_with, invalid,
+    BufInput, CompressionCodec, Compressor, Decompressor, Input, Output, OutputStream, append_with,
+    invalid,
 };
 
 /// Snappy (`.snappy`) as Hadoop's `SnappyCodec` frames it. Needs the feature `snappy`.
@@ -28,6 +29,10 @@ impl CompressionCodec for SnappyCodec {
 
     fn create_input_stream<'a>(&self, input: Input<'a>) -> io::Result<Input<'a>> {
         Ok(hadoop_reader(input, decode))
+    }
+
+    fn create_member_stream<'a>(&self, input: BufInput<'a>) -> io::Result<Input<'a>> {
+        hadoop_block_reader(input, decode)
     }
 
     fn create_compressor(&self, _: Option<&[u8]>) -> io::Result<Box<dyn Compressor>> {

@@ -8,7 +8,8 @@ use zstd::{bulk, zstd_safe};
 
 use super::stream::{buffered, finishing};
 use super::{
-    CompressionCodec, Compressor, Decompressor, Input, Output, OutputStream, check_len, check_level,
+    BufInput, CompressionCodec, Compressor, Decompressor, Input, Output, OutputStream, check_len,
+    check_level,
 };
 use crate::error::Result;
 
@@ -53,11 +54,17 @@ impl CompressionCodec for ZstdCodec {
         Ok(Box::new(Decoder::with_buffer(buffered(input))?))
     }
 
+    fn create_member_stream<'a>(&self, input: BufInput<'a>) -> io::Result<Input<'a>> {
+        Ok(Box::new(Decoder::with_buffer(input)?.single_frame()))
+    }
+
     fn create_compressor(&self, dictionary: Option<&[u8]>) -> io::Result<Box<dyn Compressor>> {
-        Ok(Box::new(Packer(bulk::Compressor::with_dictionary(
-            self.0,
-            dictionary.unwrap_or_default(),
-        )?)))
+        let mut compressor =
+            bulk::Compressor::with_dictionary(self.0, dictionary.unwrap_or_default())?;
+        // Other tools check only zstd's own checksum. Blocks with a dictionary are too small to pay
+        // four bytes each for it.
+        compressor.include_checksum(dictionary.is_none())?;
+        Ok(Box::new(Packer(compressor)))
     }
 
     fn create_decompressor(&self, dictionary: Option<&[u8]>) -> io::Result<Box<dyn Decompressor>> {

@@ -251,10 +251,51 @@ mod splits {
                 "flipped at {at}"
             );
             assert_eq!(
-                both(&file[..at]).ok(),
-                decompress(&Bzip2Codec::default(), &file[..at]).ok(),
-                "cut at {at}"
+                both(&file[..=at]).ok(),
+                decompress(&Bzip2Codec::default(), &file[..=at]).ok(),
+                "cut after {at}"
             );
         }
     }
+}
+
+#[cfg(feature = "zstd")]
+#[test]
+fn a_zstd_block_without_a_dictionary_has_zstds_own_checksum() {
+    let (codec, plain, mut block) =
+        (gzstore::codec::ZstdCodec::default(), noise(1, 999), Vec::new());
+    codec.create_compressor(None).unwrap().compress(&plain, &mut block).unwrap();
+    assert_eq!(decompress(&codec, &block).unwrap(), plain);
+    block[500] ^= 1;
+    assert!(decompress(&codec, &block).is_err());
+}
+
+#[test]
+fn a_member_is_read_whole_and_nothing_after_it() {
+    use std::io::Read;
+    for codec in CodecFactory::new().codecs() {
+        let pieces = [text(1, 3000), noise(2, 20_000), text(3, 1)];
+        let file = pieces.each_ref().map(|plain| compress(codec, plain, 999)).concat();
+        let mut rest = &file[..];
+        for piece in pieces {
+            let (mut member, mut plain) =
+                (codec.create_member_stream(Box::new(&mut rest)).unwrap(), Vec::new());
+            member.read_to_end(&mut plain).unwrap();
+            assert!(plain == piece, "{}", codec.name());
+        }
+        assert_eq!(rest, b"", "{}", codec.name());
+    }
+}
+
+#[cfg(feature = "lz4")]
+#[test]
+fn an_empty_block_does_not_end_a_frame_of_the_lz4_tool() {
+    use std::io::Read;
+    let header = b"\x04\x22\x4d\x18\x60\x40\x82";
+    let frame =
+        [&header[..], b"\x01\0\0\x80a", b"\x01\0\0\0\0", b"\x01\0\0\x80b", &[0; 4]].concat();
+    let (codec, mut plain) = (gzstore::codec::Lz4Codec, Vec::new());
+    codec.create_member_stream(Box::new(&frame[..])).unwrap().read_to_end(&mut plain).unwrap();
+    assert_eq!(plain, b"ab");
+    assert_eq!(decompress(&codec, &frame.repeat(2)).unwrap(), b"abab");
 }
