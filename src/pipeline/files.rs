@@ -1,21 +1,26 @@
 //! Finding the files to read.
 
 use std::fmt;
-use std::fs;
+use std::fs::{self, File};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use walkdir::{DirEntry, WalkDir};
 
+use super::glob::Glob;
 use super::record::{Origin, Rejection};
+use super::staging;
 use crate::error::{Error, Result};
+
+const MANIFEST_MAGIC: &[u8] = b"gzstore\n";
 
 type Filter = Box<dyn Fn(&Path) -> bool + Send>;
 
 /// One file, or the files below a folder in the order of their names.
 ///
 /// A link to a file is followed. A link to a folder, a pipe and a device are rejected, so no walk
-/// can loop or block.
+/// can loop or block. So are a store and an export that did not finish.
 #[must_use]
 pub struct Files {
     root: PathBuf,
@@ -39,6 +44,19 @@ impl Files {
     /// Takes only the files for whose path below the folder `keep` returns true.
     pub fn filter(self, keep: impl Fn(&Path) -> bool + Send + 'static) -> Self {
         Self { filter: Box::new(keep), ..self }
+    }
+
+    /// Takes only the files whose path below the folder matches `pattern`, in any letter case. This
+    /// takes the place of any [`filter`](Self::filter).
+    ///
+    /// `?` is one character and `*` any number of them, `/` included. `**/` is any number of
+    /// folders, `[a-c]` and `[!a-c]` are classes, and `{a,b}` are alternatives, which may be empty.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] if the pattern is malformed.
+    pub fn glob(self, pattern: &str) -> Result<Self> {
+        let glob = Glob::new(pattern)?;
+        Ok(self.filter(move |path| glob.matches(path)))
     }
 
     /// Leaves out a folder, such as the one being written to. It must exist when the source is
@@ -67,27 +85,70 @@ impl Files {
                 root.display()
             )));
         }
+        check_source(&root)?;
         let base = if is_folder { root.clone() } else { root.parent().unwrap_or(&root).to_owned() };
-        let entries = WalkDir::new(&root).sort_by_file_name().into_iter();
-        Ok(entries
-            .filter_entry(move |entry| !excluded.iter().any(|folder| folder == entry.path()))
-            .filter_map(move |entry| match entry {
-                Ok(entry) if entry.file_type().is_dir() || is_folder && entry.depth() == 0 => None,
-                Ok(entry) => {
-                    let relative = entry.path().strip_prefix(&base).unwrap_or(entry.path());
-                    filter(relative).then(|| examine(&entry, relative, allow_stream && !is_folder))
+        let mut entries = WalkDir::new(&root).sort_by_file_name().into_iter();
+        Ok(std::iter::from_fn(move || {
+            loop {
+                let entry = match entries.next()? {
+                    Ok(entry) if is_folder && entry.depth() == 0 => continue,
+                    Ok(entry) => entry,
+                    Err(error) => return Some(Err(unwalkable(&error, &root))),
+                };
+                let path = entry.path();
+                let wanted = |path: &Path| filter(path.strip_prefix(&base).unwrap_or(path));
+                if !entry.file_type().is_dir() {
+                    if wanted(path) {
+                        let relative = path.strip_prefix(&base).unwrap_or(path);
+                        return Some(examine(&entry, relative, allow_stream && !is_folder));
+                    }
+                } else if excluded.iter().any(|folder| folder == path) {
+                    entries.skip_current_dir();
+                } else if let Some(reason) = unfit(path) {
+                    entries.skip_current_dir();
+                    // A store of which the filter takes nothing is in nobody's way.
+                    let mut inside = WalkDir::new(path).into_iter().flatten();
+                    if !is_store(path) || inside.any(|entry| wanted(entry.path())) {
+                        return Some(Err(Origin::File(path.into(), None).reject(reason.into())));
+                    }
                 }
-                Err(error) => {
-                    let reason = error.io_error().map_or_else(
-                        || error.to_string(),
-                        |cause| format!("cannot be read: {cause}"),
-                    );
-                    Some(Err(
-                        Origin::File(error.path().unwrap_or(&root).into(), None).reject(reason)
-                    ))
-                }
-            }))
+            }
+        }))
     }
+}
+
+/// Refuses a folder whose files would be taken for what they are not.
+pub(super) fn check_source(folder: &Path) -> Result<()> {
+    match unfit(folder) {
+        Some(reason) => Err(Error::InvalidArgument(format!("{}: {reason}", folder.display()))),
+        None => Ok(()),
+    }
+}
+
+fn unfit(folder: &Path) -> Option<&'static str> {
+    if is_store(folder) {
+        Some("this is a store; to copy its records, `export --format dump` and then `import`")
+    } else if staging::is_unfinished(folder) {
+        Some("this is an export that did not finish; delete it and export again")
+    } else {
+        None
+    }
+}
+
+fn is_store(folder: &Path) -> bool {
+    let (manifest, mut start) = (folder.join("MANIFEST"), [0; MANIFEST_MAGIC.len()]);
+    // Opening a pipe of that name would block.
+    let has_manifest = manifest.is_file()
+        && File::open(manifest).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && start == MANIFEST_MAGIC;
+    has_manifest || folder.join("LOCK").is_file() && folder.join("segments").is_dir()
+}
+
+fn unwalkable(error: &walkdir::Error, root: &Path) -> Rejection {
+    let reason = error
+        .io_error()
+        .map_or_else(|| error.to_string(), |cause| format!("cannot be read: {cause}"));
+    Origin::File(error.path().unwrap_or(root).into(), None).reject(reason)
 }
 
 fn examine(entry: &DirEntry, relative: &Path, allow_stream: bool) -> Result<Found, Rejection> {

@@ -148,67 +148,70 @@ impl<R: Read> Read for Minified<R> {
     }
 }
 
-/// How much of a document some text is.
-pub enum Extent {
-    Whole,
-    Unfinished,
-    Malformed,
+pub fn is_valid(text: &[u8]) -> bool {
+    serde_json::from_slice::<IgnoredAny>(text).is_ok()
 }
 
-pub fn extent(text: &[u8]) -> Extent {
-    match serde_json::from_slice::<IgnoredAny>(text) {
-        Ok(_) => Extent::Whole,
-        Err(cause) if cause.is_eof() => Extent::Unfinished,
-        Err(_) => Extent::Malformed,
-    }
+/// Checks that `line` is one object, and shows `visit` each name and value as written.
+pub fn for_each_member<'a>(line: &'a [u8], visit: impl FnMut(&'a str, &'a str)) -> Result<()> {
+    let line = text(line)?;
+    let mut parser = serde_json::Deserializer::from_str(line);
+    parser.deserialize_map(Members(visit)).and_then(|()| parser.end()).map_err(|cause| {
+        let cause = cause.to_string().replace(" at line 1 column ", " at column ");
+        if line.contains("}\r{") {
+            Error::Rejected("these lines end in CR alone, where JSON Lines has LF or CRLF".into())
+        } else if line.starts_with('{') {
+            not_json(cause)
+        } else {
+            Error::Rejected(format!("not a JSON object: {cause:.200}"))
+        }
+    })
 }
 
 /// Checks one line, and returns the string or number in the top-level `field`.
 pub fn key_of(line: &[u8], field: &str) -> Result<Vec<u8>> {
-    let line = text(line)?;
-    let mut parser = serde_json::Deserializer::from_str(line);
-    let members = parser
-        .deserialize_map(Members)
-        .and_then(|members| parser.end().map(|()| members))
-        .map_err(|cause| {
-            let cause = cause.to_string().replace(" at line 1 column ", " at column ");
-            if line.contains("}\r{") {
-                Error::Rejected(
-                    "these lines end in CR alone, where JSON Lines has LF or CRLF".into(),
-                )
-            } else if line.starts_with('{') {
-                not_json(cause)
-            } else {
-                Error::Rejected(format!("not a JSON object: {cause:.200}"))
-            }
-        })?;
+    let (mut found, mut count) = (None, 0);
+    for_each_member(line, |name, value| {
+        if unquote(name).is_ok_and(|name| name == field) {
+            found = Some(value);
+            count += 1;
+        }
+    })?;
     let reject = |reason: String| Err(Error::Rejected(reason));
-    let mut values = members
-        .iter()
-        .filter(|(name, _)| unquote(name).is_ok_and(|name| name == field))
-        .map(|(_, value)| value);
-    match (values.next(), values.next()) {
-        (Some(value), None) if value.starts_with('"') => {
+    match found {
+        Some(_) if count > 1 => reject(format!("the field {field:?} appears twice")),
+        Some(value) if value.starts_with('"') => {
             Ok(unquote(value).map_err(not_json)?.as_bytes().into())
         }
-        (Some(value), None)
-            if value.starts_with(|first: char| first == '-' || first.is_ascii_digit()) =>
-        {
+        Some(value) if value.starts_with(|first: char| first == '-' || first.is_ascii_digit()) => {
             Ok(value.as_bytes().into())
         }
-        (Some(_), None) => reject(format!("the field {field:?} is neither a string nor a number")),
-        (Some(_), Some(_)) => reject(format!("the field {field:?} appears twice")),
-        (None, _) => match members
-            .iter()
-            .find(|(name, _)| name.trim_matches('"').trim().eq_ignore_ascii_case(field))
-        {
-            Some((similar, _)) => reject(format!("no field {field:?}, but there is {similar}")),
+        Some(_) => reject(format!("the field {field:?} is neither a string nor a number")),
+        None => match similar_name(line, field)? {
+            Some(similar) => reject(format!("no field {field:?}, but there is {similar}")),
             None => reject(format!("no field {field:?}")),
         },
     }
 }
 
-fn unquote(string: &str) -> serde_json::Result<std::borrow::Cow<'_, str>> {
+fn similar_name<'a>(line: &'a [u8], field: &str) -> Result<Option<&'a str>> {
+    let mut similar = None;
+    for_each_member(line, |name, _| {
+        if name.trim_matches('"').trim().eq_ignore_ascii_case(field) {
+            similar.get_or_insert(name);
+        }
+    })?;
+    Ok(similar)
+}
+
+/// Spark ends a row at a carriage return. In valid JSON one can only be white space.
+pub fn blank_carriage_returns(document: &mut [u8]) {
+    if document.contains(&b'\r') {
+        document.iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b' ');
+    }
+}
+
+pub fn unquote(string: &str) -> serde_json::Result<std::borrow::Cow<'_, str>> {
     if string.contains('\\') {
         serde_json::from_str::<String>(string).map(Into::into)
     } else {
@@ -216,19 +219,21 @@ fn unquote(string: &str) -> serde_json::Result<std::borrow::Cow<'_, str>> {
     }
 }
 
-/// An object's names and values, as written.
-struct Members;
+/// Passes on an object's members and keeps none, as a line may have millions.
+struct Members<F>(F);
 
-impl<'de> Visitor<'de> for Members {
-    type Value = Vec<(&'de str, &'de str)>;
+impl<'de, F: FnMut(&'de str, &'de str)> Visitor<'de> for Members<F> {
+    type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("an object")
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-        let entries = std::iter::from_fn(|| map.next_entry::<&RawValue, &RawValue>().transpose());
-        entries.map(|entry| entry.map(|(name, value)| (name.get(), value.get()))).collect()
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<(), A::Error> {
+        while let Some((name, value)) = map.next_entry::<&RawValue, &RawValue>()? {
+            self.0(name.get(), value.get());
+        }
+        Ok(())
     }
 }
 

@@ -27,17 +27,32 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod access;
+mod checked;
+mod dump;
 mod files;
+mod glob;
 mod json;
+mod key_table;
 mod lines;
+mod nesting;
 mod queue;
 mod record;
+mod resume;
+mod rolling;
 mod run;
+mod scratch;
 mod sink;
 mod source;
+mod stages;
+mod staging;
+mod tree;
 
+pub use dump::Dump;
 pub use files::Files;
 pub use record::{Record, Rejection, Value};
+pub use rolling::RollingFiles;
 pub use run::{Pipeline, Summary};
-pub use sink::{RollingFiles, Sink, Written};
+pub use sink::{Sink, Written};
 pub use source::Source;
+pub use tree::FileTree;

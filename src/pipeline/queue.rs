@@ -7,6 +7,8 @@ use super::record::Item;
 use crate::threads::{lock, unpoisoned};
 
 const MAX_BYTES: usize = 16 << 20;
+/// The limit with the batches that are being worked on, or each thread could hold a huge record.
+const MAX_BYTES_WITH_TAKEN: usize = 48 << 20;
 /// Workers take this much at a time, so that small records do not cost a wake-up each.
 const BATCH_BYTES: usize = 256 << 10;
 
@@ -20,6 +22,7 @@ pub struct Queue {
 struct State {
     items: VecDeque<(Item, usize)>,
     bytes: usize,
+    taken_bytes: usize,
     /// The number of the next batch to come in, and of the next to go out.
     turn_in: u64,
     turn_out: u64,
@@ -27,6 +30,28 @@ struct State {
     total_in: Option<u64>,
     aborted: bool,
     sleepers: usize,
+}
+
+impl State {
+    fn has_room(&self) -> bool {
+        self.bytes < MAX_BYTES && self.bytes + self.taken_bytes < MAX_BYTES_WITH_TAKEN
+    }
+}
+
+/// Items that were taken together. Their room in the queue is freed when this is dropped.
+pub struct Batch<'a> {
+    pub turn: u64,
+    pub items: Vec<Item>,
+    bytes: usize,
+    queue: &'a Queue,
+}
+
+impl Drop for Batch<'_> {
+    fn drop(&mut self) {
+        let mut state = lock(&self.queue.state);
+        state.taken_bytes -= self.bytes;
+        self.queue.release(state);
+    }
 }
 
 impl Queue {
@@ -49,10 +74,14 @@ impl Queue {
         }
     }
 
+    /// Waits until all batches before number `turn` have been added. False if aborted.
+    pub fn await_turn(&self, turn: u64) -> bool {
+        self.when(|state| state.turn_in == turn).is_some()
+    }
+
     /// Adds batch number `turn`, after all earlier ones and once there is room. False if aborted.
     pub fn push(&self, turn: u64, items: impl IntoIterator<Item = Item>) -> bool {
-        let Some(mut state) = self.when(|state| state.turn_in == turn && state.bytes < MAX_BYTES)
-        else {
+        let Some(mut state) = self.when(|state| state.turn_in == turn && state.has_room()) else {
             return false;
         };
         for item in items {
@@ -65,8 +94,8 @@ impl Queue {
         true
     }
 
-    /// The next batch and its number or, at the end, how many there were. `Err(None)` if aborted.
-    pub fn take(&self) -> Result<(u64, Vec<Item>), Option<u64>> {
+    /// The next batch or, at the end, how many there were. `Err(None)` if aborted.
+    pub fn take(&self) -> Result<Batch<'_>, Option<u64>> {
         let mut state = self
             .when(|state| !state.items.is_empty() || state.total_in == Some(state.turn_in))
             .ok_or(None)?;
@@ -81,8 +110,9 @@ impl Queue {
             return Err(Some(turn));
         }
         (state.turn_out, state.bytes) = (turn + 1, state.bytes - bytes);
+        state.taken_bytes += bytes;
         self.release(state);
-        Ok((turn, batch))
+        Ok(Batch { turn, items: batch, bytes, queue: self })
     }
 
     /// Says how many batches come in altogether.

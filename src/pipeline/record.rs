@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use super::json;
+use super::scratch::Spooled;
 use crate::error::{Error, Result};
 use crate::store::Entry;
 
@@ -90,6 +91,7 @@ pub(super) enum Content {
     Bytes(Vec<u8>),
     File(Arc<Path>, u64),
     Stored(Box<Entry>),
+    Spooled(Spooled),
 }
 
 impl Value {
@@ -103,6 +105,7 @@ impl Value {
             Content::Bytes(bytes) => bytes.len() as u64,
             Content::File(_, len) => *len,
             Content::Stored(entry) => entry.value_len(),
+            Content::Spooled(value) => value.len(),
         }
     }
 
@@ -136,6 +139,7 @@ impl Value {
             Content::Bytes(bytes) => return Ok(Box::new(&bytes[..])),
             Content::File(path, _) => Box::new(File::open(path).map_err(unreadable)?),
             Content::Stored(entry) => Box::new(entry.clone().into_reader()),
+            Content::Spooled(value) => Box::new(value.clone()),
         };
         Ok(if self.minified {
             Box::new(json::Minified::new(source).map_err(unreadable)?)
@@ -213,6 +217,8 @@ pub(super) enum Item {
     Record(Record),
     /// A record whose key is still to be found in this field of its JSON.
     Line(Record, Arc<str>),
+    /// A record whose key the store had before the run, with a hash of its value if that is needed.
+    Existing(Record, Option<u64>),
     Skipped,
     Rejected(Rejection),
     Failed(Error),
@@ -229,14 +235,17 @@ impl Item {
         }
     }
 
-    /// The memory that this takes once it is loaded.
+    /// The memory or scratch space that this takes once it is loaded.
     pub fn weight(&self) -> usize {
-        let (Self::Record(record) | Self::Line(record, _)) = self else { return 512 };
+        let (Self::Record(record) | Self::Line(record, _) | Self::Existing(record, _)) = self
+        else {
+            return 512;
+        };
         let len = record.value.size_hint();
-        let held = if len <= MAX_LOADED_LEN || record.value.as_bytes().is_some() {
-            len as usize
-        } else {
-            0
+        let held = match record.value.content {
+            Content::File(..) | Content::Stored(_) if len > MAX_LOADED_LEN => 0,
+            // Anything this long fills a queue, and the cap keeps the sum from overflowing.
+            _ => len.min(1 << 30) as usize,
         };
         256 + record.key.len() + record.metadata.len() + held
     }

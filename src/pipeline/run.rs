@@ -1,26 +1,27 @@
-//! The stages of a pipeline, and their threads.
+//! A pipeline's settings, and the stage that writes to its sink.
 
 use std::fmt;
-use std::sync::Arc;
+use std::path::PathBuf;
 
-use super::json;
-use super::queue::Queue;
 use super::record::{Item, Record, Rejection};
+use super::resume::Resume;
+use super::scratch::Scratch;
 use super::sink::{Sink, Written};
 use super::source::Source;
+use super::stages::{Stages, Transform, Values};
 use crate::error::{Error, Result, contain};
 use crate::progress::Progress;
 use crate::store::Snapshot;
-use crate::threads::{cores, spawn};
-
-type Transform<'a> = Box<dyn Fn(Record) -> Result<Vec<Record>> + Sync + 'a>;
+use crate::threads::cores;
 
 /// Moves records from a [`Source`] to a [`Sink`]. The [module](super) has an example.
 #[must_use]
 pub struct Pipeline<'a> {
     source: Source,
     transform: Option<Transform<'a>>,
+    values: Values,
     existing: Option<Snapshot>,
+    scratch_folder: PathBuf,
     on_rejection: Box<dyn FnMut(Rejection) + 'a>,
     threads: usize,
     progress: Progress,
@@ -48,7 +49,9 @@ impl<'a> Pipeline<'a> {
         Self {
             source,
             transform: None,
+            values: Values::Unchanged,
             existing: None,
+            scratch_folder: std::env::temp_dir(),
             on_rejection: Box::new(drop),
             threads: cores(),
             progress: Progress::new(),
@@ -61,10 +64,28 @@ impl<'a> Pipeline<'a> {
         Self { transform: Some(Box::new(transform)), ..self }
     }
 
+    /// Applies [`Record::minify_json`] to each record as it is read, before any transform.
+    pub fn minify_json(self) -> Self {
+        Self { values: Values::Minified, ..self }
+    }
+
     /// Skips, before reading their files, the source's records whose keys `existing` has. This
     /// resumes an interrupted run.
+    ///
+    /// The last record with a key still wins: once the source has given the value that `existing`
+    /// has, later records with that key are written. A [transform](Self::transform) is not run on
+    /// what is skipped, so with one, a key's first record is taken to be the source of that value.
     pub fn skip_existing(self, existing: Snapshot) -> Self {
         Self { existing: Some(existing), ..self }
+    }
+
+    /// Where to keep what does not fit in memory, in files that have no name and outlive no run.
+    /// Default: the system's folder for temporary files.
+    ///
+    /// That is a long compressed member from a pipe until it has passed its checksum, a long value
+    /// from a dump, and about 50 bytes for each key that [`Self::skip_existing`] meets.
+    pub fn scratch_folder(self, folder: impl Into<PathBuf>) -> Self {
+        Self { scratch_folder: folder.into(), ..self }
     }
 
     /// Is told of each rejected input, in order, on the thread that calls [`Self::run`].
@@ -73,6 +94,8 @@ impl<'a> Pipeline<'a> {
     }
 
     /// How many threads read, and how many transform, from 1 to 256. Default: one for each core.
+    ///
+    /// Where the system refuses a thread, the run goes on with fewer, or with none but the caller's.
     pub fn threads(self, count: usize) -> Self {
         Self { threads: count.clamp(1, 256), ..self }
     }
@@ -88,141 +111,54 @@ impl<'a> Pipeline<'a> {
     /// The first error, in the source's order, that is not a rejection. A panic in any stage is
     /// [`Error::Panic`]. All records before it have reached the sink.
     pub fn run(self, mut sink: impl Sink) -> Result<Summary> {
-        let Self { source, transform, existing, mut on_rejection, threads, progress } = self;
-        let (listed, loaded, transformed) =
-            (Arc::new(Queue::default()), Queue::default(), Queue::default());
-        // Not joined: after a failure it may be waiting on its input for ever, and it holds nothing
-        // else.
-        let feeder = listed.clone();
-        spawn("gzstore-source", move || feed(source, &feeder))?;
-        let read = |item, out: &mut Vec<Item>| out.push(read(item, existing.as_ref()));
-        std::thread::scope(|scope| {
-            let outcome = contain(|| {
-                for _ in 0..threads {
-                    scope.spawn(|| work(&listed, &loaded, read));
-                    if let Some(transform) = &transform {
-                        scope.spawn(|| {
-                            work(&loaded, &transformed, |item, out| apply(item, transform, out))
-                        });
-                    }
-                }
-                drain(
-                    if transform.is_some() { &transformed } else { &loaded },
-                    &mut sink,
-                    &mut on_rejection,
-                    &progress,
-                )
-            });
-            [&*listed, &loaded, &transformed].into_iter().for_each(Queue::abort);
-            outcome
-        })
+        let Self {
+            source,
+            transform,
+            values,
+            existing,
+            scratch_folder,
+            mut on_rejection,
+            threads,
+            progress,
+        } = self;
+        let scratch = Scratch::new(scratch_folder);
+        let resume = existing.map(|existing| Resume::new(existing, source.keys, &scratch));
+        let mut summary = Summary::default();
+        Stages { values, resume, transform }.run((source.start)(scratch), threads, |item| {
+            if let Some(rejection) = deliver(item, &mut sink, &mut summary, &progress)? {
+                summary.rejected += 1;
+                on_rejection(rejection);
+            }
+            Ok(())
+        })?;
+        contain(|| sink.finish()).map(|()| summary)
     }
 }
 
-fn feed(mut source: Source, queue: &Queue) {
-    let mut turn = 0;
-    while let Some(item) =
-        contain(|| Ok(source.0.next())).unwrap_or_else(|panic| Some(Item::Failed(panic)))
-    {
-        let failed = matches!(item, Item::Failed(_));
-        if !queue.push(turn, [item]) {
-            return;
-        }
-        turn += 1;
-        if failed {
-            break;
-        }
-    }
-    // It may hold a snapshot, whose files should go before the run returns.
-    drop(source);
-    queue.close(turn);
-}
-
-fn work(input: &Queue, output: &Queue, process: impl Fn(Item, &mut Vec<Item>)) {
-    loop {
-        let (turn, batch) = match input.take() {
-            Ok(batch) => batch,
-            Err(total) => return total.into_iter().for_each(|total| output.close(total)),
-        };
-        let mut results = Vec::with_capacity(batch.len());
-        batch.into_iter().for_each(|item| process(item, &mut results));
-        output.push(turn, results);
-    }
-}
-
-fn read(item: Item, existing: Option<&Snapshot>) -> Item {
-    let (mut record, key_field) = match item {
-        Item::Record(record) => (record, None),
-        Item::Line(record, key_field) => (record, Some(key_field)),
-        settled => return settled,
-    };
-    let wanted = contain(|| {
-        if let (Some(field), Some(line)) = (key_field, record.value.as_bytes()) {
-            record.key.extend(json::key_of(line, &field)?);
-        }
-        if existing.map_or(Ok(false), |existing| existing.contains(&record.key))? {
-            return Ok(false);
-        }
-        record.load().map(|()| true)
-    });
-    match wanted {
-        Ok(true) => Item::Record(record),
-        Ok(false) => Item::Skipped,
-        Err(error) => Item::from_error(record.describe(), error),
-    }
-}
-
-fn apply(item: Item, transform: &Transform<'_>, out: &mut Vec<Item>) {
-    let Item::Record(record) = item else { return out.push(item) };
-    let origin = record.describe();
-    match contain(|| transform(record)) {
-        Ok(records) if records.is_empty() => out.push(Item::Skipped),
-        Ok(records) => out.extend(
-            records
-                .into_iter()
-                .map(|record| Item::Record(Record { origin: origin.clone(), ..record })),
-        ),
-        Err(error) => out.push(Item::from_error(origin, error)),
-    }
-}
-
-fn drain(
-    queue: &Queue,
+/// Writes and counts one item, or returns why it is left out.
+fn deliver(
+    item: Item,
     sink: &mut impl Sink,
-    on_rejection: &mut dyn FnMut(Rejection),
+    summary: &mut Summary,
     progress: &Progress,
-) -> Result<Summary> {
-    let mut summary = Summary::default();
-    for item in std::iter::from_fn(|| queue.take().ok()).flat_map(|(_, batch)| batch) {
-        let rejection = match item {
-            Item::Record(record) | Item::Line(record, _) => {
-                let (origin, len) = (record.describe(), record.value.size_hint());
-                progress.advance(len)?;
-                match sink.write(record) {
-                    Ok(written) => {
-                        *if written == Written::New {
-                            &mut summary.stored
-                        } else {
-                            &mut summary.replaced
-                        } += 1;
-                        summary.bytes += len;
-                        continue;
-                    }
-                    Err(Error::Rejected(reason)) => origin.reject(reason),
-                    Err(error) => return Err(error),
-                }
+) -> Result<Option<Rejection>> {
+    match item {
+        Item::Record(record) | Item::Line(record, _) => {
+            let (origin, len) = (record.describe(), record.value.size_hint());
+            progress.advance(len)?;
+            match sink.write(record) {
+                Ok(Written::New) => summary.stored += 1,
+                Ok(Written::Replaced) => summary.replaced += 1,
+                Err(Error::Rejected(reason)) => return Ok(Some(origin.reject(reason))),
+                Err(error) => return Err(error),
             }
-            Item::Skipped => {
-                summary.skipped += 1;
-                continue;
-            }
-            Item::Rejected(rejection) => rejection,
-            Item::Failed(error) => return Err(error),
-        };
-        summary.rejected += 1;
-        on_rejection(rejection);
+            summary.bytes += len;
+        }
+        Item::Existing(..) | Item::Skipped => summary.skipped += 1,
+        Item::Rejected(rejection) => return Ok(Some(rejection)),
+        Item::Failed(error) => return Err(error),
     }
-    sink.finish().map(|()| summary)
+    Ok(None)
 }
 
 impl fmt::Debug for Pipeline<'_> {

@@ -1,31 +1,50 @@
 //! Where records come from.
 
 use std::fmt;
-use std::fs::File;
 use std::io::Read;
-use std::iter::once;
+use std::iter::{empty, once};
 use std::path::Path;
 use std::sync::Arc;
 
+use super::checked::open;
+use super::dump::{self, DumpLines};
 use super::files::{Files, Found};
 use super::lines::Lines;
-use super::record::{Content, Item, Origin, Record, Value, unreadable};
+use super::record::{Content, Item, Origin, Record, Value};
+use super::scratch::Scratch;
 use crate::codec::CodecFactory;
 use crate::error::Result;
 use crate::store::Entry;
 
-type Items = Box<dyn Iterator<Item = Item> + Send>;
+pub(super) type Items = Box<dyn Iterator<Item = Item> + Send>;
 
 /// The input of a [`Pipeline`](super::Pipeline).
 #[must_use]
-pub struct Source(pub(super) Items);
+pub struct Source {
+    pub(super) start: Box<dyn FnOnce(Scratch) -> Items + Send>,
+    pub(super) keys: Keys,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Keys {
+    Unique,
+    MayRepeat,
+}
 
 impl Source {
+    fn new<I>(start: impl FnOnce(Scratch) -> I + Send + 'static) -> Self
+    where
+        I: Iterator<Item = Item> + Send + 'static,
+    {
+        Self { start: Box::new(|scratch| Box::new(start(scratch))), keys: Keys::MayRepeat }
+    }
+
     /// Each file's exact bytes, under its path below the folder.
     ///
     /// # Errors
     /// [`Error::Io`](crate::Error::Io) if the file or folder does not exist, and
-    /// [`Error::InvalidArgument`](crate::Error::InvalidArgument) if it is itself excluded.
+    /// [`Error::InvalidArgument`](crate::Error::InvalidArgument) if it is itself excluded, or is
+    /// a store or an export that did not finish.
     pub fn files(files: Files) -> Result<Self> {
         let record = |Found { path, relative, len }| {
             let value = Value::new(Content::File(path.clone(), len));
@@ -34,37 +53,70 @@ impl Source {
                 ..Record::new(relative, value)
             })
         };
-        Ok(Self(Box::new(
-            files.walk(false)?.map(move |found| found.map_or_else(Item::Rejected, record)),
-        )))
+        let items = files.walk(false)?.map(move |found| found.map_or_else(Item::Rejected, record));
+        Ok(Self { keys: Keys::Unique, ..Self::new(|_| items) })
     }
 
     /// Each line of JSON Lines files as written, under the string or number in its `key_field`.
     ///
-    /// Files are decompressed by their extension. A byte order mark, CRLF, blank lines and a
-    /// missing last newline change nothing. A line may have up to 64 MiB.
+    /// Files are decompressed by their extension, and no line is passed on until its member has
+    /// passed its checksum. A byte order mark, CRLF, blank lines and a missing last newline change
+    /// nothing. A carriage return inside a line becomes a space. A line may have up to 64 MiB.
     ///
     /// # Errors
     /// As for [`Self::files`].
     pub fn json_lines(files: Files, key_field: &str, codecs: CodecFactory) -> Result<Self> {
         let key_field: Arc<str> = key_field.into();
-        let lines = move |Found { path, .. }| -> Items {
-            match open(&path, &codecs) {
+        let lines = move |path: Arc<Path>, scratch: &Scratch| -> Items {
+            if path.ends_with(dump::LIST_NAME) {
+                return Box::new(empty());
+            }
+            match open(&path, &codecs, scratch) {
                 Ok(input) => Box::new(Lines::new(input, path, key_field.clone())),
-                Err(error) => Box::new(once(Item::Rejected(
-                    Origin::File(path, None).reject(error.to_string()),
-                ))),
+                Err(error) => Box::new(once(Item::from_error(Origin::File(path, None), error))),
             }
         };
-        let rejected = |rejection| -> Items { Box::new(once(Item::Rejected(rejection))) };
-        Ok(Self(Box::new(
-            files.walk(true)?.flat_map(move |found| found.map_or_else(rejected, &lines)),
-        )))
+        let walk = files.walk(true)?;
+        Ok(Self::new(move |scratch| {
+            walk.flat_map(move |found| match found {
+                Ok(found) => lines(found.path, &scratch),
+                Err(rejection) => Box::new(once(Item::Rejected(rejection))),
+            })
+        }))
     }
 
     /// The same for one stream, which rejections call `name`.
     pub fn json_lines_from(input: impl Read + Send + 'static, name: &str, key_field: &str) -> Self {
-        Self(Box::new(Lines::new(Box::new(input), Path::new(name).into(), key_field.into())))
+        let lines = Lines::new(Box::new(input), Path::new(name).into(), key_field.into());
+        Self::new(|_| lines)
+    }
+
+    /// The records of a [`Dump`](super::Dump): its folder, or one of its files.
+    ///
+    /// In a folder, a file that is missing, changed or not part of the dump is rejected whole.
+    ///
+    /// # Errors
+    /// [`Error::Io`](crate::Error::Io) if `path` cannot be read, and
+    /// [`Error::InvalidArgument`](crate::Error::InvalidArgument) if the folder holds no dump, one
+    /// that did not finish, or one whose list of files is damaged.
+    pub fn dump(path: impl AsRef<Path>, codecs: CodecFactory) -> Result<Self> {
+        let parts = dump::find_parts(path.as_ref())?;
+        Ok(Self::new(move |scratch| {
+            parts.into_iter().flat_map(move |part| -> Items {
+                match part.open(&codecs, &scratch) {
+                    Ok(input) => Box::new(DumpLines::new(input, part.path, scratch.clone())),
+                    Err(error) => {
+                        Box::new(once(Item::from_error(Origin::File(part.path, None), error)))
+                    }
+                }
+            })
+        }))
+    }
+
+    /// The same for one stream, which rejections call `name`.
+    pub fn dump_from(input: impl Read + Send + 'static, name: &str) -> Self {
+        let path = Path::new(name).into();
+        Self::new(|scratch| DumpLines::new(Box::new(input), path, scratch))
     }
 
     /// The records of a store, from a [`Scan`](crate::Scan) or an [`Iter`](crate::Iter), with their
@@ -81,28 +133,22 @@ impl Source {
     pub fn records(
         records: impl IntoIterator<Item = Result<Record>, IntoIter: Send + 'static>,
     ) -> Self {
-        Self(Box::new(records.into_iter().map(|record| {
+        let items = records.into_iter().map(|record| {
             record.map_or_else(|error| Item::from_error(Origin::Key, error), Item::Record)
-        })))
+        });
+        Self::new(|_| items)
     }
 
     /// Puts `prefix` before every key.
     pub fn key_prefix(self, prefix: impl Into<Vec<u8>>) -> Self {
         let prefix = prefix.into();
-        Self(Box::new(self.0.map(move |mut item| {
+        let add_prefix = move |mut item| {
             if let Item::Record(record) | Item::Line(record, _) = &mut item {
                 record.key.splice(..0, prefix.iter().copied());
             }
             item
-        })))
-    }
-}
-
-fn open(path: &Path, codecs: &CodecFactory) -> Result<Box<dyn Read + Send>> {
-    let file = Box::new(File::open(path).map_err(unreadable)?);
-    match codecs.by_path(path)? {
-        Some(codec) => codec.create_input_stream(file).map_err(unreadable),
-        None => Ok(file),
+        };
+        Self { keys: self.keys, ..Self::new(|scratch| (self.start)(scratch).map(add_prefix)) }
     }
 }
 

@@ -1,5 +1,12 @@
 //! The binary, run as a process.
 
+#[cfg(target_os = "linux")]
+mod conversions;
+#[cfg(target_os = "linux")]
+mod exports;
+#[cfg(target_os = "linux")]
+mod loads;
+
 use std::fs;
 use std::io::{Read, Write};
 use std::process::{Command, Stdio};
@@ -81,6 +88,34 @@ impl Shell {
 
     fn store(&self, name: &str) -> GzStore {
         GzStore::open(self.path(name)).unwrap()
+    }
+}
+
+#[cfg(target_os = "linux")]
+impl Shell {
+    /// Runs a script for `sh`, in which `gzstore` is the binary.
+    #[track_caller]
+    fn script(&self, script: &str, status: i32) -> Ran {
+        let output = Command::new("sh")
+            .args(["-c", &format!("umask 022; gzstore() {{ \"$0\" \"$@\"; }}; {script}; exit $?")])
+            .arg(env!("CARGO_BIN_EXE_gzstore"))
+            .current_dir(&self.0)
+            .output()
+            .unwrap();
+        let err = String::from_utf8(output.stderr).unwrap();
+        assert_eq!(output.status.code(), Some(status), "{script}: {err}");
+        Ran { status, out: output.stdout, err }
+    }
+
+    /// The permissions in octal.
+    fn mode(&self, name: &str) -> String {
+        use std::os::unix::fs::MetadataExt;
+        format!("{:o}", self.path(name).metadata().unwrap().mode() & 0o7777)
+    }
+
+    /// Gives a file to a group that is not ours, which takes root.
+    fn give_to_another_group(&self, name: &str) -> std::io::Result<()> {
+        std::os::unix::fs::chown(self.path(name), None, Some(54_321))
     }
 }
 

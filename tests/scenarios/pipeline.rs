@@ -123,9 +123,9 @@ fn a_huge_file_is_minified_and_stored_as_a_stream() {
 }
 
 #[test]
-fn files_roll_at_the_set_number_and_a_failure_leaves_only_whole_ones() {
+fn files_roll_at_the_set_number_and_a_failure_leaves_none() {
     for (count, fails, lines) in
-        [(6, false, &[3, 3][..]), (7, false, &[3, 3, 1]), (7, true, &[3, 3]), (0, false, &[])]
+        [(6, false, &[3, 3][..]), (7, false, &[3, 3, 1]), (7, true, &[]), (0, false, &[])]
     {
         let out = folder();
         let records = (0..count)
@@ -259,6 +259,53 @@ fn only_the_lines_of_a_pretty_printed_document_are_lost_with_it() {
         read_lines(format!("[\n{}{{\"id\":2}}\n]", "{\"id\":1},\n".repeat(500)));
     assert!(
         records.is_empty()
-            && matches!(&rejections[..], [only] if only.contains("from here on this is a JSON array"))
+            && matches!(&rejections[..], [only] if only.contains("up to line 503 this is a JSON array"))
     );
+}
+
+#[test]
+fn cut_lines_cost_only_themselves() {
+    let long = format!("{{\"id\":0,\"text\":\"{}\"}}\n", "x".repeat(1_100_000));
+    for cut in ["{\"id\":1,\"a\":\n", "{\"id\":1,\"a\":[\n", "{\"id\":1,\n", "{\"id\":1\n"] {
+        for (cuts, rows) in [(2, 1000), (2, 0), (100, 1000)] {
+            let text = cut.repeat(cuts) + &long + &"{\"id\":2}\n".repeat(rows);
+            let (records, rejections) = read_lines(text);
+            assert_eq!(records.len(), 1 + rows, "{cuts} of {cut}");
+            assert_eq!(rejections.len(), cuts, "{cuts} of {cut}");
+        }
+    }
+}
+
+#[test]
+fn lines_after_a_long_document_are_read_whether_it_ends_or_breaks_off() {
+    for end in ["{\"id\":1}\n]\n", "{\"id\":1,\"text\":\"cut\n"] {
+        let text = format!("[\n{}{end}{{\"id\":2}}\n", "{\"id\":1},\n".repeat(500));
+        assert_eq!(read_lines(text).0, ["2 {\"id\":2}"]);
+    }
+}
+
+#[test]
+fn a_carriage_return_between_tokens_becomes_a_space() {
+    let (records, _) = read_lines("{\"id\":1,\r\"text\":\"\\r\"}\r\n");
+    assert_eq!(records, [r#"1 {"id":1, "text":"\r"}"#]);
+}
+
+#[test]
+fn a_resumed_run_transforms_only_the_keys_that_are_new_or_repeat() {
+    let root = folder();
+    let store = GzStore::open(&root).unwrap();
+    store.put("a", "1!").unwrap();
+    store.put("b", "1!").unwrap();
+    let records = [("a", "1"), ("b", "1"), ("c", "1"), ("a", "2")];
+    let calls = AtomicUsize::new(0);
+    Pipeline::new(Source::records(records.map(|(key, value)| Ok(Record::new(key, value)))))
+        .skip_existing(store.snapshot())
+        .transform(|record| {
+            calls.fetch_add(1, SeqCst);
+            Ok(vec![Record::new(record.key, [record.value.as_bytes().unwrap(), b"!"].concat())])
+        })
+        .run(&store)
+        .unwrap();
+    assert_eq!(Vec::from_iter(contents(&store).into_values()), [b"2!", b"1!", b"1!"]);
+    assert_eq!(calls.into_inner(), 2);
 }

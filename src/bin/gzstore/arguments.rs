@@ -98,18 +98,17 @@ pub enum Command {
 pub type Codec = Arc<dyn CompressionCodec>;
 
 fn age(text: &str) -> Result<Duration, String> {
-    // A slip between the two would delete nearly everything.
-    if text
-        .split(|character: char| !character.is_alphabetic())
-        .any(|unit| unit.eq_ignore_ascii_case("m"))
-    {
-        return Err("m is ambiguous; write min or months".into());
-    }
     // The parser panics where the seconds only just fit in 64 bits, which takes 12 digits of years.
     if text.matches(char::is_numeric).count() >= 12 {
         return Err("an age must have fewer than 12 digits".into());
     }
-    humantime::parse_duration(&text.to_lowercase()).map_err(|cause| cause.to_string())
+    // A slip between two meanings would delete nearly everything.
+    for unit in text.split(|character: char| !character.is_alphabetic()) {
+        if unit.eq_ignore_ascii_case("m") || unit.eq_ignore_ascii_case("ms") {
+            return Err(format!("{unit} is ambiguous; write months, min or msec"));
+        }
+    }
+    humantime::parse_duration(&text.to_ascii_lowercase()).map_err(|cause| cause.to_string())
 }
 
 fn codec(name: &str) -> Result<Codec, String> {
@@ -156,8 +155,7 @@ pub struct Ingest {
     /// Check each value as JSON and store it on one line
     #[arg(long)]
     pub minify: bool,
-    /// Leave out the keys that the store had before this run, even where a later line would replace
-    /// them
+    /// Resume a run: leave out the keys that the store has, but for lines after the one it stored
     #[arg(long)]
     pub skip_existing: bool,
     #[command(flatten)]

@@ -3,27 +3,24 @@
 use std::io;
 use std::path::Path;
 
-use globset::Glob;
-use gzstore::pipeline::{Files, Pipeline, Record, RollingFiles, Sink, Source, Summary, Written};
+use gzstore::pipeline::{
+    Dump, FileTree, Files, Pipeline, Record, RollingFiles, Sink, Source, Summary, Written,
+};
 use gzstore::{CodecFactory, GzStore};
 
 use crate::arguments::{Export, Format, Ingest, Roll};
-use crate::console::{Console, Outcome, Status, about, member, warn, with_bar};
-use crate::dump::Dump;
-use crate::tree::Tree;
+use crate::console::{Console, Outcome, Status, member, warn, with_bar};
 
-/// The files at `source`. This fails for a bad path or pattern before anything has been created.
-fn files(source: &Path, glob: Option<&str>) -> Outcome<Files> {
-    source.metadata().map_err(about("read", source))?;
-    let Some(glob) = glob else { return Ok(Files::new(source)) };
-    // The matcher's own option folds only ASCII.
-    let fold = |text: &str| String::from_iter(text.chars().flat_map(char::to_lowercase));
-    let matcher = Glob::new(&fold(glob.trim_start_matches("./")))?.compile_matcher();
-    Ok(Files::new(source).filter(move |path| matcher.is_match(fold(&path.to_string_lossy()))))
-}
-
-fn minify(record: Record) -> gzstore::Result<Vec<Record>> {
-    Ok(vec![record.minify_json()?])
+/// The files at `source`, without the folder `out`. This fails for a bad path or pattern before
+/// anything has been created.
+fn files(source: &Path, glob: Option<&str>, out: &Path) -> gzstore::Result<Files> {
+    let files = || Files::new(source).exclude(out);
+    // Making a source checks its folder. The one that is read has to wait until `out` exists.
+    drop(Source::files(files())?);
+    match glob {
+        Some(glob) => files().glob(glob),
+        None => Ok(files()),
+    }
 }
 
 fn run(pipeline: Pipeline<'_>, sink: impl Sink) -> gzstore::Result<Summary> {
@@ -42,7 +39,7 @@ fn conclude(summary: &Summary, counts: &[(&str, u64)], console: Console) -> Outc
 }
 
 /// Reports on records that went into a store.
-pub fn report(summary: &Summary, console: Console) -> Outcome {
+fn report(summary: &Summary, console: Console) -> Outcome {
     conclude(
         summary,
         &[("stored", summary.stored), ("replaced", summary.replaced), ("skipped", summary.skipped)],
@@ -55,9 +52,10 @@ pub fn ingest(ingest: Ingest, console: Console) -> Outcome {
     if from_stdin && ingest.key_field.is_none() {
         return Err("standard input needs --key-field; `gzstore put` stores it as one value".into());
     }
-    let files = (!from_stdin).then(|| files(&ingest.source, ingest.glob.as_deref())).transpose()?;
+    let (glob, out) = (ingest.glob.as_deref(), &ingest.store);
+    let files = (!from_stdin).then(|| files(&ingest.source, glob, out)).transpose()?;
     let store = ingest.encoding.options().open(&ingest.store)?;
-    let source = match (files.map(|files| files.exclude(&ingest.store)), &ingest.key_field) {
+    let source = match (files, &ingest.key_field) {
         (Some(files), Some(field)) => Source::json_lines(files, field, CodecFactory::new())?,
         (Some(files), None) => Source::files(files)?,
         (None, field) => Source::json_lines_from(
@@ -66,10 +64,10 @@ pub fn ingest(ingest: Ingest, console: Console) -> Outcome {
             field.as_deref().unwrap_or_default(),
         ),
     };
-    let mut pipeline =
-        Pipeline::new(source.key_prefix(ingest.prefix.unwrap_or_default().into_encoded_bytes()));
+    let source = source.key_prefix(ingest.prefix.unwrap_or_default().into_encoded_bytes());
+    let mut pipeline = Pipeline::new(source).scratch_folder(&ingest.store);
     if ingest.minify {
-        pipeline = pipeline.transform(minify);
+        pipeline = pipeline.minify_json();
     }
     if ingest.skip_existing {
         pipeline = pipeline.skip_existing(store.snapshot());
@@ -79,11 +77,23 @@ pub fn ingest(ingest: Ingest, console: Console) -> Outcome {
     report(&summary, console)
 }
 
+pub fn import(path: &Path, dump: &Path, console: Console) -> Outcome {
+    let source = if dump == Path::new("-") {
+        Source::dump_from(io::stdin(), "standard input")
+    } else {
+        Source::dump(dump, CodecFactory::new())?
+    };
+    let store = GzStore::open(path)?;
+    let summary = run(Pipeline::new(source).scratch_folder(path), &store)?;
+    store.close()?;
+    report(&summary, console)
+}
+
 pub fn roll(roll: Roll, console: Console) -> Outcome {
-    let files = files(&roll.source, roll.glob.as_deref())?;
-    let sink = RollingFiles::create(&roll.out, roll.records_per_file, roll.codec)?;
-    let summary =
-        run(Pipeline::new(Source::files(files.exclude(&roll.out))?).transform(minify), sink)?;
+    let files = files(&roll.source, roll.glob.as_deref(), &roll.out)?;
+    let sink = RollingFiles::create(&roll.out, roll.records_per_file, roll.codec)?
+        .private_like(&roll.source)?;
+    let summary = run(Pipeline::new(Source::files(files)?).minify_json(), sink)?;
     conclude(&summary, &[("written", summary.stored)], console)
 }
 
@@ -106,13 +116,14 @@ pub fn export(export: Export, console: Console) -> Outcome {
             &export.out,
             export.records_per_file.unwrap_or(100_000),
             export.codec.clone(),
-        )
+        )?
+        .private_like(&export.store)
     };
     let mut summary = match export.format {
-        Format::Json if export.with_key => run(pipeline.transform(minify), WithKey(rolling()?)),
-        Format::Json => run(pipeline.transform(minify), rolling()?),
-        Format::Dump => run(pipeline, Dump(rolling()?)),
-        Format::Files => run(pipeline, Tree::create(&export.out)?),
+        Format::Json if export.with_key => run(pipeline.minify_json(), WithKey(rolling()?)),
+        Format::Json => run(pipeline.minify_json(), rolling()?),
+        Format::Dump => run(pipeline, Dump::new(rolling()?)),
+        Format::Files => run(pipeline, FileTree::create(&export.out)?.private_like(&export.store)?),
     }?;
     // A scan cannot name the records in a range that it could not read, but the index can count
     // them.

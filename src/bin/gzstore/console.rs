@@ -132,7 +132,8 @@ pub fn with_bar<T>(work: impl FnOnce(&Progress) -> T) -> T {
     let progress = &Progress::new();
     let (running, finished) = mpsc::channel::<()>();
     std::thread::scope(|scope| {
-        scope.spawn(move || {
+        // Where no thread can be had, the work goes on without a bar.
+        let _ = std::thread::Builder::new().spawn_scoped(scope, move || {
             let mut shown = bar(None);
             while finished.recv_timeout(Duration::from_millis(150))
                 == Err(RecvTimeoutError::Timeout)

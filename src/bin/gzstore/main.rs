@@ -4,9 +4,8 @@ mod arguments;
 mod bulk;
 mod console;
 mod convert;
-mod dump;
 mod keys;
-mod tree;
+mod target;
 mod upkeep;
 
 use std::io;
@@ -28,7 +27,7 @@ fn run(command: Command, console: Console) -> Outcome {
         Command::Ingest(ingest) => bulk::ingest(ingest, console),
         Command::Export(export) => bulk::export(export, console),
         Command::Roll(roll) => bulk::roll(roll, console),
-        Command::Import { store, dump } => dump::import(&store, &dump, console),
+        Command::Import { store, dump } => bulk::import(&store, &dump, console),
         Command::Stats { store } => upkeep::stats(&store, console),
         Command::Backup { store, destination } => upkeep::backup(&store, &destination, console),
         Command::Prune { store, older_than } => upkeep::prune(&store, older_than, console),

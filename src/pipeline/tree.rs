@@ -1,32 +1,52 @@
 //! Exports each record as a file.
 
 use std::ffi::OsString;
+use std::fmt;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use gzstore::Error;
-use gzstore::pipeline::{Record, Sink, Written};
+use super::staging::{Staging, Workspace};
+use super::{Record, Sink, Written};
+use crate::error::{Error, Result};
 
-use crate::console::about;
+/// A [`Sink`] that writes each value to a file named by its key, with `/` making folders.
+///
+/// An empty part of a key becomes `%`, and what could not be a name is percent-encoded, so nothing
+/// lands outside the folder. A key whose path is taken or too long is rejected. The files appear in
+/// [`Sink::finish`], once all are whole and on the disk.
+pub struct FileTree(Staging);
 
-/// A folder that starts empty and gets only files and folders, so no path in it leads elsewhere.
-pub struct Tree(PathBuf);
+impl FileTree {
+    /// Starts on `folder`, which must be new or empty.
+    ///
+    /// # Errors
+    /// [`Error::Io`] if the folder cannot be created or holds anything.
+    pub fn create(folder: impl AsRef<Path>) -> Result<Self> {
+        // The drafts have their final names, which a pattern such as `folder/**/*.json` would find.
+        Staging::create(folder.as_ref(), Workspace::Beside).map(Self)
+    }
 
-impl Tree {
-    pub fn create(root: &Path) -> io::Result<Self> {
-        let occupied =
-            fs::create_dir_all(root).and_then(|()| Ok(fs::read_dir(root)?.next().is_some()));
-        if occupied.map_err(about("create", root))? {
-            return Err(about("write into", root)(ErrorKind::DirectoryNotEmpty.into()));
-        }
-        Ok(Self(root.into()))
+    /// As [`RollingFiles::private_like`](super::RollingFiles::private_like). The names are keys, so
+    /// a folder that was there before is restricted too.
+    ///
+    /// # Errors
+    /// [`Error::Io`] if `source` does not exist or the permissions cannot be set.
+    pub fn private_like(mut self, source: impl AsRef<Path>) -> Result<Self> {
+        self.0.keep_as_private_as(source.as_ref())?;
+        self.0.keep_names_private().map(|()| self)
+    }
+
+    /// Where a draft will end up, for messages.
+    fn final_path(&self, draft: &Path) -> PathBuf {
+        self.0.name().join(draft.strip_prefix(self.0.draft()).unwrap_or(draft))
     }
 
     /// URLs such as `a` and `a/b` need one name for a file and a folder. The later one gets a
     /// suffix.
     fn path_for(&self, key: &[u8]) -> PathBuf {
-        let (mut path, mut parts) = (self.0.clone(), key.split(|&byte| byte == b'/').peekable());
+        let (mut path, mut parts) =
+            (self.0.draft().to_owned(), key.split(|&byte| byte == b'/').peekable());
         while let Some(part) = parts.next() {
             path.push(file_name(part));
             match parts.peek() {
@@ -63,23 +83,23 @@ fn file_name(part: &[u8]) -> OsString {
     return String::from_utf8_lossy(&name).into_owned().into();
 }
 
-impl Sink for Tree {
-    fn write(&mut self, record: Record) -> gzstore::Result<Written> {
+impl Sink for FileTree {
+    fn write(&mut self, record: Record) -> Result<Written> {
         let path = self.path_for(&record.key);
         let mut value = record.value.reader()?;
-        let mut file = fs::create_dir_all(path.parent().unwrap_or(&self.0))
+        let mut file = fs::create_dir_all(path.parent().unwrap_or(self.0.draft()))
             .and_then(|()| File::create_new(&path))
             .map_err(|cause| match cause.kind() {
                 ErrorKind::AlreadyExists | ErrorKind::NotADirectory | ErrorKind::IsADirectory => {
                     Error::Rejected(format!(
                         "another key has taken {}, or a folder on the way to it",
-                        path.display()
+                        self.final_path(&path).display()
                     ))
                 }
                 ErrorKind::InvalidFilename | ErrorKind::InvalidInput => Error::Rejected(format!(
                     "cannot be a file name, though --format dump takes it: {cause}"
                 )),
-                _ => Error::External(about("create", &path)(cause).into()),
+                _ => Error::io("create", &self.final_path(&path), cause),
             })?;
         if let Err(cause) = io::copy(&mut value, &mut file)
             .and_then(|_| record.time.map_or(Ok(()), |time| file.set_modified(time)))
@@ -89,9 +109,20 @@ impl Sink for Tree {
             return Err(if damaged {
                 Error::Rejected(cause.to_string())
             } else {
-                Error::External(about("write", &path)(cause).into())
+                Error::io("write", &self.final_path(&path), cause)
             });
         }
         Ok(Written::New)
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        self.0.seal(".json")?;
+        self.0.publish()
+    }
+}
+
+impl fmt::Debug for FileTree {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("FileTree").field("folder", &self.0.name()).finish_non_exhaustive()
     }
 }

@@ -1,0 +1,169 @@
+//! Numbered files of JSON Lines.
+
+use std::fmt;
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::record::Record;
+use super::sink::{Sink, Written};
+use super::staging::{self, Staging, Workspace};
+use crate::codec::{CompressionCodec, CompressionOutputStream};
+use crate::error::{Error, Result};
+
+const BUFFER_LEN: usize = 256 << 10;
+
+/// JSON Lines files named `00001.jsonl`, `00002.jsonl` and so on, with a set number of records
+/// each.
+///
+/// As a [`Sink`] it writes each value as [`Record::minify_json`] leaves it, and rejects one that is
+/// not JSON. The files appear in [`Sink::finish`], once all are whole and on the disk. Until then,
+/// and after a failure, the folder holds a file named [`Self::INCOMPLETE`].
+pub struct RollingFiles {
+    /// Before `staging`, so that the file is closed before the draft is removed.
+    open: Option<Output>,
+    staging: Staging,
+    records_per_file: u64,
+    codec: Option<Arc<dyn CompressionCodec>>,
+    records: u64,
+    closed_files: u64,
+}
+
+enum Output {
+    Plain(BufWriter<File>),
+    Compressed(BufWriter<Box<dyn CompressionOutputStream>>),
+}
+
+impl RollingFiles {
+    /// The name of the file that marks a folder whose run has not finished.
+    pub const INCOMPLETE: &str = staging::MARKER_NAME;
+
+    /// Starts in `folder`, which must be new or empty. A codec adds its extension to the names.
+    ///
+    /// # Errors
+    /// [`Error::Io`] if the folder cannot be created or holds anything, and
+    /// [`Error::InvalidArgument`] if `records_per_file` is 0.
+    pub fn create(
+        folder: impl Into<PathBuf>,
+        records_per_file: u64,
+        codec: Option<Arc<dyn CompressionCodec>>,
+    ) -> Result<Self> {
+        if records_per_file == 0 {
+            return Err(Error::InvalidArgument("a file must take at least 1 record".into()));
+        }
+        let staging = Staging::create(&folder.into(), Workspace::Inside)?;
+        Ok(Self { open: None, staging, records_per_file, codec, records: 0, closed_files: 0 })
+    }
+
+    /// Lets only those read the files who may read everything at and below `source`, such as the
+    /// store that the records come from. This follows Unix permissions, and does nothing elsewhere.
+    ///
+    /// # Errors
+    /// [`Error::Io`] if `source` does not exist or the permissions cannot be set.
+    pub fn private_like(mut self, source: impl AsRef<Path>) -> Result<Self> {
+        self.staging.keep_as_private_as(source.as_ref()).map(|()| self)
+    }
+
+    /// Lets `write` produce the next record, newline included, for a sink with a format of its own.
+    ///
+    /// # Errors
+    /// [`Error::Io`] if `write` or the file fails.
+    pub fn write_with(
+        &mut self,
+        write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> Result<Written> {
+        self.append(write).map_err(|cause| self.failed(self.closed_files + 1, cause))?;
+        self.records += 1;
+        if self.records.is_multiple_of(self.records_per_file) {
+            self.close_file()?;
+        }
+        Ok(Written::New)
+    }
+
+    fn append(&mut self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+        if self.open.is_none() {
+            let file = File::create_new(self.draft_path(self.closed_files + 1))?;
+            self.open = Some(match &self.codec {
+                Some(codec) => Output::Compressed(BufWriter::with_capacity(
+                    BUFFER_LEN,
+                    codec.create_output_stream(Box::new(file))?,
+                )),
+                None => Output::Plain(BufWriter::with_capacity(BUFFER_LEN, file)),
+            });
+        }
+        match &mut self.open {
+            Some(Output::Plain(output)) => write(output),
+            Some(Output::Compressed(output)) => write(output),
+            None => Ok(()),
+        }
+    }
+
+    pub(super) fn close_file(&mut self) -> Result<()> {
+        let finished = match self.open.take() {
+            Some(Output::Plain(mut output)) => output.flush(),
+            Some(Output::Compressed(output)) => output
+                .into_inner()
+                .map_err(io::Error::from)
+                .and_then(CompressionOutputStream::finish),
+            None => return Ok(()),
+        };
+        finished.map_err(|cause| self.failed(self.closed_files + 1, cause))?;
+        self.closed_files += 1;
+        Ok(())
+    }
+
+    /// The final name and the present path of each closed file, from the one at `index` on.
+    pub(super) fn closed_files(&self, index: usize) -> impl Iterator<Item = (String, PathBuf)> {
+        (index as u64 + 1..=self.closed_files)
+            .map(|number| (self.final_name(number), self.draft_path(number)))
+    }
+
+    pub(super) fn draft_folder(&self) -> &Path {
+        self.staging.draft()
+    }
+
+    /// A draft has no extension, as DuckDB's `**/*.jsonl` looks into hidden folders too.
+    fn draft_path(&self, number: u64) -> PathBuf {
+        self.draft_folder().join(number.to_string())
+    }
+
+    fn extension(&self) -> String {
+        format!(".jsonl{}", self.codec.as_ref().map_or("", |codec| codec.default_extension()))
+    }
+
+    fn final_name(&self, number: u64) -> String {
+        format!("{number:05}{}", self.extension())
+    }
+
+    fn failed(&self, number: u64, cause: io::Error) -> Error {
+        Error::io("write", &self.staging.name().join(self.final_name(number)), cause)
+    }
+}
+
+impl Sink for RollingFiles {
+    fn write(&mut self, record: Record) -> Result<Written> {
+        let record = record.minify_json()?;
+        let mut value = record.value.reader()?;
+        self.write_with(|output| io::copy(&mut value, output).and_then(|_| output.write_all(b"\n")))
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        self.close_file()?;
+        self.staging.seal(&self.extension())?;
+        for number in 1..=self.closed_files {
+            fs::rename(self.draft_path(number), self.draft_folder().join(self.final_name(number)))
+                .map_err(|cause| self.failed(number, cause))?;
+        }
+        self.staging.publish()
+    }
+}
+
+impl fmt::Debug for RollingFiles {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RollingFiles")
+            .field("folder", &self.staging.name())
+            .field("records", &self.records)
+            .finish_non_exhaustive()
+    }
+}
