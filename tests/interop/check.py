@@ -78,11 +78,32 @@ class Interop(unittest.TestCase):
         gzstore("delete", store, *(str(live.pop(id)[0]) for id in range(0, 2900, 9)))
         return store, sorted(live.values())
 
-    def test_spark_and_duckdb_return_exactly_the_live_rows(self):
+    def spark(self):
         spark = SparkSession.builder.master("local[2]").config(map={
             "spark.driver.host": "127.0.0.1", "spark.driver.bindAddress": "127.0.0.1", "spark.ui.enabled": "false",
         }).getOrCreate()
         self.addCleanup(spark.stop)
+        return spark
+
+    def test_spark_and_duckdb_pass_over_a_dumps_list_and_get_no_row_of_a_killed_export(self):
+        spark, (store, live) = self.spark(), self.recrawled_store("gzip")
+        count = lambda glob: duckdb.execute("SELECT count(*) FROM read_json(?, format = 'newline_delimited')", [glob]).fetchone()[0]
+        dump, killed = self.folder / "dump", self.folder / "killed"
+        gzstore("export", store, dump, "--format", "dump", "--records-per-file", "1000")
+        self.assertEqual(spark.read.json(str(dump)).count(), len(live))
+        self.assertEqual(count(f"{dump}/*.jsonl*"), len(live))
+
+        # The limit on a file's length kills the export at this value, after many whole files.
+        gzstore("put", store, "last", input=b"1" * (4 << 20))
+        export = [BUILD / "gzstore", "export", store, killed, "--format", "json", "--records-per-file", "50"]
+        self.assertLess(subprocess.run(["sh", "-c", 'ulimit -c 0; ulimit -f 2000; exec "$@"', "sh", *export]).returncode, 0)
+        self.assertEqual(spark.read.schema("id long").json(str(killed)).count(), 0)
+        for glob in ["*", "**", "*.jsonl*", "**/*.jsonl"]:
+            with self.subTest(glob), self.assertRaises(duckdb.Error):
+                count(f"{killed}/{glob}")
+
+    def test_spark_and_duckdb_return_exactly_the_live_rows(self):
+        spark = self.spark()
         for codec in ["gzip", "zstd"]:
             store, live = self.recrawled_store(codec)
             export = self.folder / f"{codec}-export"
