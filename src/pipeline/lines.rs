@@ -83,10 +83,7 @@ fn read_line(input: &mut impl BufRead, max_len: usize) -> io::Result<Option<Vec<
     line.truncate(line.trim_ascii_end().len());
     // Files that were joined have a byte order mark in the middle too.
     let kept = line.strip_prefix(BOM).unwrap_or(&line).trim_ascii_start().len();
-    if kept < line.len() {
-        // A queue counts the length, so the room that white space took has to go.
-        line = line[line.len() - kept..].to_vec();
-    }
+    line.drain(..line.len() - kept);
     Ok(Some(line))
 }
 

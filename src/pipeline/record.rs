@@ -242,7 +242,9 @@ impl Item {
             return 512;
         };
         let len = record.value.size_hint();
-        let held = match record.value.content {
+        let held = match &record.value.content {
+            // Trimming and minifying leave a value with the room that it had.
+            Content::Bytes(bytes) => bytes.capacity(),
             Content::File(..) | Content::Stored(_) if len > MAX_LOADED_LEN => 0,
             // Anything this long fills a queue, and the cap keeps the sum from overflowing.
             _ => len.min(1 << 30) as usize,
