@@ -11,6 +11,7 @@ INFLATE = {"gz": lambda body: zlib.decompress(body, -15),  # stops before the tr
            "deflate-blocks": lambda body: zlib.decompress(body, -15),
            "bzip2-blocks": bz2.decompress}
 Block = namedtuple("Block", "kind content body end")
+Mark = namedtuple("Mark", "epoch sequence number digest")
 
 def fail(where, why):
     sys.exit(f"read_store.py: {where}: {why}")
@@ -46,16 +47,25 @@ def block_at(data, at, identity, gzip=False):
     if end <= len(data) and zlib.crc32(body) == crc:
         return Block(unpack(content, "B")[0], content, body, end)
 
-def seal(gzip, at, store, identity, sequence):
-    body = b"\3" + bytes(9) if gzip else b""
-    rest = struct.pack("<IBBQQQB", zlib.crc32(body), len(body), MARK, store, identity, sequence, 1)
-    crc = zlib.crc32(rest, (identity + at) % 2**32)
-    return envelope(gzip, 4 + len(rest)) + struct.pack("<I", crc) + rest + body
+def fingerprint(*fields):
+    x = 0
+    for field in fields:
+        x ^= field
+        x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+        x = (x ^ x >> 27) * 0x94D049BB133111EB % 2**64
+        x ^= x >> 31
+    return x
+
+def read_mark(block):
+    fields = block.content.read()[16:]
+    if len(fields) == 9:  # format 1
+        return Mark(0, *struct.unpack("<Q", fields[:8]), 0, None)
+    return Mark(*struct.unpack("<4Q", fields))
 
 def check_header(path, block, store):
     """Return the store's identity, which every file must share."""
     version, features = unpack(block.content, "II")
-    if (version, features) != (1, 0):
+    if version not in (1, 2) or features:
         fail(path, f"needs a newer reader (format {version}, features {features:#x})")
     identity, = unpack(block.content, "Q")
     return identity if store in (None, identity) else fail(path, "belongs to another store")
@@ -82,7 +92,7 @@ def commit(pending, live):
     pending.clear()
 
 def log(root):
-    """The paths of the segments that are not replaced, in order."""
+    """The span and path of each segment that is not replaced, in order."""
     found, paths, position = [], [], 1
     for path in (root / "segments").iterdir() if (root / "segments").is_dir() else ():
         if name := re.fullmatch(r"(\d{8,})(?:-(\d{8,})-(\d+))?\.(gz|zst|[^.]+-blocks)", path.name):
@@ -91,41 +101,41 @@ def log(root):
         if not any(f <= first and last <= l and g > generation for f, l, g, _ in found):
             if first != position:
                 fail(path, f"{'gap' if first > position else 'overlap'} at segment {position}")
-            paths, position = paths + [path], last + 1
+            paths, position = paths + [(first, last, path)], last + 1
     return paths
 
 def journal(root, first):
     return root / "journal" / f"{first:016}.journal"
 
-def read_segment(root, path, is_last, store, sequence, live, wanted):
-    """Apply the committed records. Return the store's identity and the last sequence number."""
+def read_segment(root, span, is_last, store, live, wanted):
+    """Apply the committed records. Return the store's identity, the last mark and the fingerprint."""
+    first, last, path = span
     inflate = INFLATE.get(path.suffix[1:]) or fail(path, "the codec is not gzip, deflate or bzip2")
-    data, gzip, pending, sealed = mapped(path), path.suffix == ".gz", [], False
+    data, gzip, pending, mark = mapped(path), path.suffix == ".gz", [], None
     header = block_at(data, 0, 0, gzip)
     if not header or header.kind != HEADER:
         fail(path, "damaged header")
     store, (identity,) = check_header(path, header, store), unpack(header.content, "Q")
     at = committed = header.end
-    while not sealed and (block := block_at(data, at, identity, gzip)):
+    while block := block_at(data, at, identity, gzip):
         at = block.end
         if block.kind == RECORDS:
             pending += records(block, wanted, inflate)
         elif block.kind == MARK:
-            (_, _, sequence, sealed), committed = unpack(block.content, "QQQB"), at
+            mark, committed = read_mark(block), at
             commit(pending, live)
-    if sealed or not is_last:
-        sound = sealed and at == len(data)
-    else:  # What follows the last mark must be in a journal, or be the start of a seal.
-        whole = seal(gzip, committed, store, identity, sequence)
-        sound = journal(root, sequence + 1).exists() or (
-            committed > header.end and whole.startswith(data[committed:committed + len(whole)]))
-    return (store, sequence) if sound else fail(path, f"damaged or cut short at byte {at}")
+    # What follows the last mark must be in a journal.
+    if not mark or committed < len(data) and not (is_last and journal(root, mark.sequence + 1).exists()):
+        fail(path, f"damaged or cut short at byte {at}")
+    return store, mark, fingerprint(identity, committed, mark.epoch, mark.sequence, first, last)
 
-def read_journal(path, store, sequence, live, wanted):
-    """Apply the whole writes of the journal named for sequence + 1. Return the new sequence."""
+def read_journal(path, store, epoch, sequence, live, wanted):
+    """Apply the whole writes of the journal named for sequence + 1. Return the new last write."""
     data, pending, at = mapped(path), [], 0
     if (header := block_at(data, 0, 0)) and header.kind == JOURNAL_HEADER:
         store, at = check_header(path, header, store), header.end
+        own, *base = struct.unpack("<3Q", header.content.read()[8:] or bytes(24))
+        epoch = own if own == epoch or base == [epoch, sequence] else fail(path, "is another copy's")
     identity = ((store or 0) + (sequence + 1) * 0x9E3779B9) % 2**64
     expected, intact = 0, at > 0
     while at >= 0:
@@ -148,18 +158,23 @@ def read_journal(path, store, sequence, live, wanted):
                 sequence, expected = write, 0
         elif on_disk > sequence:
             fail(path, f"damaged: write {sequence + 1} was on the disk and cannot be read")
-    return sequence
+    return epoch, sequence
 
 def main(root, wanted):
-    if (root / "INCOMPLETE").exists():
-        fail(root, "an unfinished backup")
-    paths, live, store, sequence, before = log(root), {}, None, 0, None
+    if (root / "INCOMPLETE").exists() or (root / "REPAIRED").exists():
+        fail(root, "an unfinished backup or repair")
+    paths, live, store, mark, marks, before = log(root), {}, None, Mark(0, 0, 0, None), [], None
     if not (paths or journal(root, 1).exists() or (root / "MANIFEST").exists()):
         fail(root, "not a store")
-    for path in paths:
-        store, sequence = read_segment(root, path, path == paths[-1], store, sequence, live, wanted)
+    for span in paths:
+        store, mark, own = read_segment(root, span, span == paths[-1], store, live, wanted)
+        marks.append((mark.number, mark.digest, own))
+    number, digest, own = max(marks, key=lambda found: found[0], default=(0, 0, 0))
+    if number and digest != (sum(found[2] for found in marks) - own) % 2**64:
+        fail(root, "the segments are from different states of the store")
+    epoch, sequence = mark.epoch, mark.sequence
     while sequence != before and (path := journal(root, sequence + 1)).exists():
-        before, sequence = sequence, read_journal(path, store, sequence, live, wanted)
+        before, (epoch, sequence) = sequence, read_journal(path, store, epoch, sequence, live, wanted)
     if wanted is None:
         sys.stdout.buffer.writelines(key + b"\n" for key in sorted(live))
     else:

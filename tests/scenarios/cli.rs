@@ -1,5 +1,12 @@
 //! The binary, run as a process.
 
+#[cfg(target_os = "linux")]
+mod conversions;
+#[cfg(target_os = "linux")]
+mod exports;
+#[cfg(target_os = "linux")]
+mod loads;
+
 use std::fs;
 use std::io::{Read, Write};
 use std::process::{Command, Stdio};
@@ -81,6 +88,34 @@ impl Shell {
 
     fn store(&self, name: &str) -> GzStore {
         GzStore::open(self.path(name)).unwrap()
+    }
+}
+
+#[cfg(target_os = "linux")]
+impl Shell {
+    /// Runs a script for `sh`, in which `gzstore` is the binary.
+    #[track_caller]
+    fn script(&self, script: &str, status: i32) -> Ran {
+        let output = Command::new("sh")
+            .args(["-c", &format!("umask 022; gzstore() {{ \"$0\" \"$@\"; }}; {script}; exit $?")])
+            .arg(env!("CARGO_BIN_EXE_gzstore"))
+            .current_dir(&self.0)
+            .output()
+            .unwrap();
+        let err = String::from_utf8(output.stderr).unwrap();
+        assert_eq!(output.status.code(), Some(status), "{script}: {err}");
+        Ran { status, out: output.stdout, err }
+    }
+
+    /// The permissions in octal.
+    fn mode(&self, name: &str) -> String {
+        use std::os::unix::fs::MetadataExt;
+        format!("{:o}", self.path(name).metadata().unwrap().mode() & 0o7777)
+    }
+
+    /// Gives a file to a group that is not ours, which takes root.
+    fn give_to_another_group(&self, name: &str) -> std::io::Result<()> {
+        std::os::unix::fs::chown(self.path(name), None, Some(54_321))
     }
 }
 
@@ -368,6 +403,65 @@ fn a_store_is_pruned_recompressed_damaged_and_repaired() {
     assert_eq!(shell.exported("export s out --format dump", 1), [499, 1]);
     assert_eq!(shell.json("repair s", 1)["lost"], json!(["7"]));
     shell.run("verify s", 0);
+}
+
+#[test]
+fn repair_takes_the_missing_blocks_from_a_backup_and_keeps_later_writes() {
+    let shell = Shell::with(&[]);
+    fill(&shell.store("s"), "early", 1000, 1);
+    shell.run("backup s copy", 0);
+    fill(&shell.store("s"), "late", 4000, 2);
+    // Written to since, the backup has blocks of its own where the store has others.
+    fill(&shell.store("copy"), "late", 4000, 3);
+    shell.run("backup s later", 0);
+    fill(&shell.store("other"), "early", 1000, 1);
+    let expected = stored(shell.path("s"));
+    let flip = |key: &str| {
+        let at = GzStore::open_read_only(shell.path("s")).unwrap().locate(key).unwrap().unwrap();
+        edit(&at.path, |bytes| bytes[at.bytes.end as usize - 20] ^= 1);
+    };
+
+    flip("early0500");
+    assert!(shell.run("repair s --from other", 2).err.contains("another store"));
+    assert_eq!(shell.json("repair s --from later", 0)["lost"], json!([]));
+    assert!(stored(shell.path("s")) == expected);
+
+    flip("late2000");
+    let report = shell.json("repair s --from copy", 1);
+    assert_eq!(report["restored_bytes"], 0);
+    let lost = report["lost"].as_array().unwrap();
+    assert!(lost.contains(&json!("late2000")));
+    let left = stored(shell.path("s"));
+    assert_eq!(left.len() + lost.len(), 5000);
+    assert!(left.iter().all(|(key, value)| expected[key] == *value));
+}
+
+#[test]
+fn repair_mends_the_part_of_a_lost_segment_that_an_earlier_backup_has() {
+    let shell = Shell::with(&[]);
+    fill(&shell.store("s"), "early", 100, 1);
+    shell.run("backup s copy", 0);
+    fill(&shell.store("s"), "late", 30, 2);
+    fs::remove_file(&segments(shell.path("s"))[0]).unwrap();
+    assert_eq!(shell.json("repair s --from copy", 1)["lost"].as_array().unwrap().len(), 30);
+    assert!(stored(shell.path("s")) == stored(shell.path("copy")));
+}
+
+#[test]
+fn repair_says_what_it_cannot_know() {
+    let shell = Shell::with(&[]);
+    fill(&shell.store("s"), "key", 100, 1);
+    let location = shell.json("locate s key0050", 0);
+    fs::remove_file(shell.path("s/MANIFEST")).unwrap();
+    edit(&segments(shell.path("s"))[0], |bytes| {
+        bytes[location["offset"].as_u64().unwrap() as usize + 30] ^= 1
+    });
+    let ran = shell.run("repair s", 1);
+    let out = String::from_utf8(ran.out).unwrap();
+    let lost = out.lines().find(|line| line.starts_with("lost")).unwrap();
+    assert!(lost.ends_with("unknown"), "{out}");
+    assert!(ran.err.contains("names went with the damage"));
+    assert!(ran.err.contains("newest writes may be missing"));
 }
 
 #[test]

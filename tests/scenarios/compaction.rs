@@ -1,8 +1,10 @@
 use std::io::Read;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use gzstore::{Error, GzStore, Options, Progress};
 
+use crate::failures::Hooked;
 use crate::support::*;
 
 fn size(root: &TempDir) -> u64 {
@@ -32,6 +34,8 @@ fn a_store_overwritten_ten_times_stays_within_twice_its_live_size() {
                     .put(random.u64(..keys).to_string(), noise(round * keys + number, len))
                     .unwrap()
             });
+            store.flush().unwrap();
+            assert!(eventually(|| size(&root) < live * 21 / 10), "round {round}, while open");
             store.close().unwrap();
             assert!(size(&root) < live * 21 / 10, "round {round}: {} of {live}", size(&root));
         }
@@ -45,7 +49,6 @@ fn a_short_write_that_kills_a_long_value_gives_its_space_back() {
         let root = folder();
         let store = GzStore::open(&root).unwrap();
         store.put("long", noise(0, 5 << 20)).unwrap();
-        // Enough keys that dead space is not counted after every write.
         (0..30_000).for_each(|key| store.put(key.to_string(), "").unwrap());
         store.close().unwrap();
         let store = GzStore::open(&root).unwrap();
@@ -70,7 +73,7 @@ fn space_comes_back_in_the_background_while_the_store_is_open() {
 }
 
 #[test]
-fn no_byte_of_a_dead_record_is_left_once_no_reader_holds_it() {
+fn no_byte_of_a_dead_record_is_left_and_its_space_comes_back_once_no_reader_holds_it() {
     let root = folder();
     let store = manual().level(0).open(&root).unwrap();
     store.put("#deleted key", "#deleted value").unwrap();
@@ -81,17 +84,14 @@ fn no_byte_of_a_dead_record_is_left_once_no_reader_holds_it() {
     store.delete("#deleted key").unwrap();
     store.put("kept", "new").unwrap();
     store.compact().unwrap();
-    assert!(
-        !any_file_has(root.path().join("segments"), b"#deleted")
-            && any_file_has(&root, b"#deleted value")
-    );
+    assert!(!any_file_has(&root, b"deleted"));
+    assert!(!any_file_has(&root, b"overwritten"));
     assert_eq!(snapshot.get("#deleted key").unwrap().unwrap(), b"#deleted value");
     drop(snapshot);
     let mut old = String::new();
     reader.read_to_string(&mut old).unwrap();
     assert_eq!(old, "#overwritten value");
     drop(reader);
-    assert!(!any_file_has(&root, b"deleted") && !any_file_has(&root, b"overwritten"));
     #[cfg(target_os = "linux")]
     for line in std::fs::read_to_string("/proc/self/maps").unwrap().lines() {
         assert!(!line.contains(root.path().to_str().unwrap()) || !line.ends_with("(deleted)"));
@@ -149,18 +149,29 @@ fn damage_is_kept_and_so_are_the_tombstones_after_it() {
 }
 
 #[test]
-fn compaction_shows_progress_and_can_be_cancelled() {
-    let root = folder();
-    let store = manual().open(&root).unwrap();
-    (0..600).for_each(|key| store.put((key % 300).to_string(), noise(key, 1000)).unwrap());
-    let (expected, cancelled, watched) = (contents(&store), Progress::new(), Progress::new());
-    cancelled.cancel();
+fn compaction_shows_progress_and_can_be_cancelled_part_way() {
+    let (root, cancelled, watched) = (folder(), Progress::new(), Progress::new());
+    let watcher = cancelled.clone();
+    let cancel_half_way = move || {
+        if watcher.done() > watcher.total() / 2 {
+            watcher.cancel();
+        }
+        Ok(())
+    };
+    let store = manual().codec(Hooked(Arc::new(cancel_half_way))).threads(0).open(&root).unwrap();
+    (0..600).for_each(|key| store.put(key.to_string(), noise(key, 1000)).unwrap());
+    store.retain(|key, _| key[key.len() - 1] % 2 == 0).unwrap();
+    let (expected, dead_before) = (contents(&store), store.stats().unwrap().dead_bytes);
+
     assert!(matches!(store.compact_with_progress(&cancelled), Err(Error::Cancelled)));
-    assert!(
-        store.stats().unwrap().dead_bytes > 300_000 && paths(root.path().join("tmp")).is_empty()
-    );
+    let stats = store.stats().unwrap();
+    assert!((1..dead_before).contains(&stats.dead_bytes), "{stats:?}");
+    assert_eq!(segments(&root).len(), stats.segments);
+    assert!(contents(&store) == expected);
+
     store.compact_with_progress(&watched).unwrap();
-    assert!(watched.total() > 300_000 && watched.done() == watched.total());
+    assert!(watched.total() > 50_000);
+    assert_eq!(watched.done(), watched.total());
     assert_eq!((store.stats().unwrap().dead_bytes, contents(&store)), (0, expected));
 }
 
@@ -215,18 +226,17 @@ fn retain_spares_a_new_value_with_the_same_length_time_and_metadata() {
 }
 
 #[test]
-fn short_runs_that_delete_a_few_long_values_among_many_reclaim_them() {
+fn a_long_value_that_dies_among_thousands_of_other_writes_is_reclaimed_at_once() {
     let root = folder();
     let store = GzStore::open(&root).unwrap();
     (0..25_000).for_each(|key| store.put(key.to_string(), "").unwrap());
-    store.put("long", noise(1, 5 << 20)).unwrap();
+    store.put("12345 long", noise(1, 5 << 20)).unwrap();
     store.close().unwrap();
-    GzStore::open(&root).unwrap().delete("long").unwrap();
-    assert!((0..600).any(|_| {
-        std::thread::sleep(std::time::Duration::from_millis(100));
-        Options::new().threads(0).open(&root).unwrap().close().unwrap();
-        size(&root) < 2 << 20
-    }));
+    let store = GzStore::open(&root).unwrap();
+    (0..20_000).for_each(|key| store.put(format!("{key} new"), "").unwrap());
+    store.delete("12345 long").unwrap();
+    store.close().unwrap();
+    assert!(size(&root) < 2 << 20, "{}", size(&root));
 }
 
 #[test]

@@ -123,8 +123,10 @@ fn a_segment_from_a_copy_that_went_its_own_way_gives_no_value() {
     cp("-a", &ours, &theirs);
     session(&ours, |store| store.put("key", "ours..").unwrap());
     session(&theirs, |store| store.put("key", "theirs").unwrap());
+    Options::new().level(1).open(&ours).unwrap().put("in a second segment", "").unwrap();
     cp("-a", theirs.path().join("segments"), ours.path().join("segments"));
 
+    // The last segment is ours, so the two make no state that existed.
     let got = GzStore::open_read_only(&ours).and_then(|store| store.get("key"));
     assert!(matches!(got, Err(Error::Corrupt { .. })), "{got:?}");
 }
@@ -133,11 +135,14 @@ fn a_segment_from_a_copy_that_went_its_own_way_gives_no_value() {
 fn a_reader_follows_a_backup_that_is_moved_into_place() {
     let root = folder();
     let [live, backup, old] = ["live", "backup", "old"].map(|name| root.path().join(name));
-    let put = |path, value| GzStore::open(path).unwrap().put("key", value).unwrap();
-    put(&live, "first");
+    GzStore::open(&live).unwrap().put("key", "first").unwrap();
     GzStore::open_read_only(&live).unwrap().backup(&backup).unwrap();
-    put(&backup, "in the backup");
-    put(&live, "in the source");
+    // The writers stay open, so both folders have a journal of the same name and length.
+    let _writers = [(&backup, "in the backup"), (&live, "in the source")].map(|(path, value)| {
+        let writer = Options::new().threads(0).open(path).unwrap();
+        writer.put("key", value).unwrap();
+        writer
+    });
     let reader = GzStore::open_read_only(&live).unwrap();
     assert_eq!(reader.get("key").unwrap().unwrap(), b"in the source");
 

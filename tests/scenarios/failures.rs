@@ -237,7 +237,7 @@ fn without_maps_a_file_that_shrinks_under_a_reader_is_an_error() {
 
 /// DEFLATE under another name, with a hook that runs before each block is compressed.
 #[derive(Clone)]
-struct Hooked(Arc<dyn Fn() -> io::Result<()> + Send + Sync>);
+pub struct Hooked(pub Arc<dyn Fn() -> io::Result<()> + Send + Sync>);
 
 impl std::fmt::Debug for Hooked {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {

@@ -19,6 +19,8 @@ type Model = BTreeMap<Key, (Vec<u8>, u8)>;
 enum Operation {
     Put(Key, Vec<u8>, u8),
     PutFrom(Key, Vec<u8>, u8),
+    /// A value long enough to be built as a segment of its own.
+    Stream(Key, u8),
     Delete(Key),
     Write(Vec<(Key, Option<Vec<u8>>)>),
     RetainBelow(u8),
@@ -26,7 +28,12 @@ enum Operation {
     Sync,
     Compact,
     Recompress,
-    Reopen { codec: usize, threads: usize, block_size: usize, maps: bool },
+    Reopen {
+        codec: usize,
+        threads: usize,
+        block_size: usize,
+        maps: bool,
+    },
     Snapshot,
     Backup,
     Refresh,
@@ -50,7 +57,7 @@ fn operation() -> impl Strategy<Value = Operation> {
         ]
     };
     let reopen = (0..8usize, 0..3usize, prop::sample::select(&[0, 300, 8192][..]), any::<bool>());
-    prop_oneof![
+    let common = prop_oneof![
         14 => (key(), value(), any::<u8>()).prop_map(|(key, value, tag)| Put(key, value, tag)),
         2 => (key(), value(), any::<u8>()).prop_map(|(key, value, tag)| PutFrom(key, value, tag)),
         5 => key().prop_map(Delete),
@@ -59,7 +66,8 @@ fn operation() -> impl Strategy<Value = Operation> {
         7 => prop::sample::select(vec![Flush, Sync, Compact, Recompress, Snapshot, Backup, Refresh]),
         2 => reopen.prop_map(|(codec, threads, block_size, maps)| Reopen { codec, threads, block_size, maps }),
         4 => (bound(), bound(), any::<u32>()).prop_map(|(lower, upper, ends)| Range(lower, upper, ends)),
-    ]
+    ];
+    prop_oneof![400 => common, 1 => (key(), any::<u8>()).prop_map(|(key, tag)| Stream(key, tag))]
 }
 
 fn attributes(tag: &u8) -> Attributes<'_> {
@@ -134,6 +142,18 @@ fn run(operations: Vec<Operation>) {
                 assert_eq!(
                     store.put_from_with(&key, &value[..], attributes(&tag)).unwrap(),
                     value.len() as u64
+                );
+                model.insert(key, (value, tag));
+            }
+            Operation::Stream(key, tag) => {
+                let value = text(tag.into(), 4096).repeat(4097);
+                let before = segments(&root);
+                store.put_from_with(&key, &value[..], attributes(&tag)).unwrap();
+                assert!(
+                    store
+                        .snapshot()
+                        .locate(&key)
+                        .is_ok_and(|at| !before.contains(&at.unwrap().path))
                 );
                 model.insert(key, (value, tag));
             }
@@ -215,6 +235,9 @@ fn run(operations: Vec<Operation>) {
                 }
             }
         }
+        let stats = store.stats().unwrap();
+        assert_eq!(stats.keys, model.len() as u64);
+        assert_eq!(stats.raw_bytes as usize, model.values().map(|(value, _)| value.len()).sum::<usize>());
     }
     snapshots
         .into_iter()

@@ -109,6 +109,39 @@ fn members_keep_within_what_java_and_duckdb_tolerate() {
     assert_sound(&root);
 }
 
+/// DuckDB 1.4 and 1.5 lose the members after one that starts a multiple of 32,768 bytes, counted from
+/// the trailer before it, from the end of the file, and ends in the last 32,768.
+#[test]
+fn no_segment_ends_where_duckdb_loses_rows() {
+    for len in (32_400..32_760).chain(65_150..65_530) {
+        let root = tempfile::tempdir_in(if cfg!(target_os = "linux") {
+            "/dev/shm".into()
+        } else {
+            std::env::temp_dir()
+        })
+        .unwrap();
+        let store = Options::new().level(0).threads(0).open(&root).unwrap();
+        store.put("long", vec![b'\n'; len]).unwrap();
+        store.put("short", "lost").unwrap();
+        store.close().unwrap();
+        let file = std::fs::read(&segments(&root)[0]).unwrap();
+        let first_header_end = 12 + members(&file)[0].0;
+        assert_ne!(file.len() - first_header_end, 32_768, "a value of {len} bytes");
+        let mut rest = &file[..];
+        while !rest.is_empty() {
+            flate2::bufread::GzDecoder::new(&mut rest).read_to_end(&mut Vec::new()).unwrap();
+            let from_trailer = rest.len() + 8;
+            // The long value's member is the only one that spans more than one piece.
+            let is_before_long =
+                from_trailer > len && file.len() - rest.len() == first_header_end + 10;
+            assert!(
+                !from_trailer.is_multiple_of(32_768) || from_trailer > 32_768 && !is_before_long,
+                "a value of {len} bytes"
+            );
+        }
+    }
+}
+
 #[test]
 fn a_location_is_enough_to_seek_gunzip_and_slice() {
     let (root, values) = (folder(), values());

@@ -6,7 +6,7 @@ use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-use gzstore::{Batch, Error, GzStore, Options, Snapshot};
+use gzstore::{Batch, GzStore, Options, Snapshot};
 
 use crate::support::*;
 
@@ -121,13 +121,8 @@ fn read_until_told(path: &Path) {
     while !path.with_extension("stop").exists() && path.exists() {
         store.refresh().unwrap();
         for (lane, seen) in seen.iter_mut().enumerate() {
-            match position(&store.snapshot(), lane) {
-                Err(Error::Stale { .. }) => {}
-                last => assert!(
-                    std::mem::replace(seen, last.unwrap()) <= *seen,
-                    "a reader went back in time"
-                ),
-            }
+            let last = position(&store.snapshot(), lane).unwrap();
+            assert!(std::mem::replace(seen, last) <= last, "a reader went back in time");
             if let Some(found) = store.get(key(lane, checks)).unwrap() {
                 assert!(
                     Some(&found) == value(write_in(&found)).as_ref()
@@ -147,10 +142,7 @@ fn assert_has_acknowledged(path: &Path, acknowledged: &[AtomicU64; LANES]) {
     let floors = acknowledged.each_ref().map(|last| last.load(SeqCst));
     let view = GzStore::open_read_only(path).unwrap().snapshot();
     for (lane, floor) in floors.into_iter().enumerate() {
-        match position(&view, lane) {
-            Err(Error::Stale { .. }) => {}
-            last => assert!(last.unwrap() >= floor, "an acknowledged write is lost"),
-        }
+        assert!(position(&view, lane).unwrap() >= floor, "an acknowledged write is lost");
     }
 }
 

@@ -168,7 +168,7 @@ impl Drop for Tmpfs {
 
 #[test]
 #[ignore = "needs root"]
-fn as_root_a_disk_that_puts_have_filled_can_be_pruned_and_compacted() {
+fn as_root_on_a_mounted_disk_that_puts_have_filled_all_can_be_pruned_and_compacted() {
     // The size of the disk, the length of a value, and the share of the keys that is kept.
     for (size, len, keep_one_in) in
         [("256m", 20_000, None), ("256m", 20_000, Some(2)), ("24m", 20, None)]

@@ -56,10 +56,8 @@ fn a_source_that_fails_leaves_the_old_value_and_no_file() {
         let source =
             io::repeat(1).take(len).chain(Then(|| Err(io::Error::other("the connection broke"))));
         assert!(matches!(store.put_from("key", source), Err(Error::Input(_))));
-        assert_eq!(
-            (store.get("key").unwrap().unwrap(), paths(root.path().join("tmp"))),
-            (b"old".to_vec(), vec![])
-        );
+        assert_eq!(store.get("key").unwrap().unwrap(), b"old");
+        assert_eq!(segments(&root).len(), store.stats().unwrap().segments);
     }
     store.close().unwrap();
 }

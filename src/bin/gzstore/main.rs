@@ -4,9 +4,8 @@ mod arguments;
 mod bulk;
 mod console;
 mod convert;
-mod dump;
 mod keys;
-mod tree;
+mod target;
 mod upkeep;
 
 use std::io;
@@ -28,13 +27,13 @@ fn run(command: Command, console: Console) -> Outcome {
         Command::Ingest(ingest) => bulk::ingest(ingest, console),
         Command::Export(export) => bulk::export(export, console),
         Command::Roll(roll) => bulk::roll(roll, console),
-        Command::Import { store, dump } => dump::import(&store, &dump, console),
+        Command::Import { store, dump } => bulk::import(&store, &dump, console),
         Command::Stats { store } => upkeep::stats(&store, console),
         Command::Backup { store, destination } => upkeep::backup(&store, &destination, console),
         Command::Prune { store, older_than } => upkeep::prune(&store, older_than, console),
         Command::Compact { store, encoding } => upkeep::compact(&store, &encoding, console),
         Command::Verify { store } => upkeep::verify(&store, console),
-        Command::Repair { store } => upkeep::repair(&store, console),
+        Command::Repair { store, from } => upkeep::repair(&store, from.as_deref(), console),
         Command::Dictionary { store } => upkeep::dictionary(&store),
         Command::Compress { files, level } => convert::compress(&files, level, console),
         Command::Decompress { files, level: _ } => convert::decompress(&files, console),

@@ -84,14 +84,35 @@ pub fn verify(store: &Path, console: Console) -> Outcome {
     Ok(Status::success_if(report.damage.is_empty()))
 }
 
-pub fn repair(store: &Path, console: Console) -> Outcome {
-    let report = with_bar(|progress| Options::new().repair(store, progress))?;
+pub fn repair(store: &Path, backup: Option<&Path>, console: Console) -> Outcome {
+    let report = with_bar(|progress| match backup {
+        Some(backup) => Options::new().repair_from(store, backup, progress),
+        None => Options::new().repair(store, progress),
+    })?;
+    let is_certain = !report.keys_unknown && !report.end_unconfirmed;
+    // To a person, an empty list reads as "none".
+    let known = |found: &[Vec<u8>]| {
+        if found.is_empty() && !is_certain && !console.json {
+            "unknown".into()
+        } else {
+            keys(found)
+        }
+    };
     console.report(&[
         ("damage", damage(&report.damage)),
-        ("lost", keys(&report.lost)),
-        ("reverted", keys(&report.reverted)),
+        ("lost", known(&report.lost)),
+        ("reverted", known(&report.reverted)),
+        ("keys_unknown", report.keys_unknown.into()),
+        ("end_unconfirmed", report.end_unconfirmed.into()),
+        ("restored_bytes", report.restored_bytes.into()),
         ("set_aside", report.set_aside.iter().map(|path| path.to_string_lossy()).collect()),
     ])?;
+    if report.keys_unknown {
+        warn("other keys may be lost or reverted: their names went with the damage");
+    }
+    if report.end_unconfirmed {
+        warn("the newest writes may be missing: no manifest said where the log ended");
+    }
     Ok(Status::success_if(report.damage.is_empty()))
 }
 
