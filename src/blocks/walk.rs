@@ -24,13 +24,15 @@ pub enum Check {
     Everything,
 }
 
+/// Where a record's first block starts, and the number of records before it there.
+pub type RecordPlace = (u64, u32);
+
 pub enum Event<'a> {
     /// A whole value, or a tombstone. In a journal it comes only once its write is whole.
     Record {
         key: &'a [u8],
         address: Option<Address>,
-        /// Where its first block starts, and the number of records before it there.
-        place: (u64, u32),
+        place: RecordPlace,
     },
     /// A segment's records so far are whole writes.
     Mark {
@@ -116,7 +118,7 @@ struct Walk {
     /// The journal's write that has begun and not ended.
     write: Option<OpenWrite>,
     /// The records that have not been shown yet. Their keys lie in `keys`.
-    held: Vec<(Range<usize>, Option<Address>, (u64, u32))>,
+    held: Vec<(Range<usize>, Option<Address>, RecordPlace)>,
     keys: Vec<u8>,
     synced: Option<u64>,
     buffer: Vec<u8>,

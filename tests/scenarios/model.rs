@@ -237,7 +237,10 @@ fn run(operations: Vec<Operation>) {
         }
         let stats = store.stats().unwrap();
         assert_eq!(stats.keys, model.len() as u64);
-        assert_eq!(stats.raw_bytes as usize, model.values().map(|(value, _)| value.len()).sum::<usize>());
+        assert_eq!(
+            stats.raw_bytes as usize,
+            model.values().map(|(value, _)| value.len()).sum::<usize>()
+        );
     }
     snapshots
         .into_iter()
