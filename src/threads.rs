@@ -1,4 +1,4 @@
-//! A pool of workers, and locks that outlive a panic.
+//! The one ordered parallel map, and locks that outlive a panic.
 
 use std::collections::VecDeque;
 use std::path::Path;
@@ -6,6 +6,8 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak, mpsc};
 use std::thread::{self, JoinHandle};
 
 use crate::error::{Error, Result, catch_panic};
+
+const MAX_THREADS: usize = 256;
 
 /// Takes a lock even if a thread panicked under it: panics reach callers as errors instead.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -25,104 +27,130 @@ pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<JoinHan
     started.map_err(|cause| Error::io("start the thread", Path::new(name), cause))
 }
 
-/// Workers that run jobs in the order given. With no workers, a job runs when it is waited for.
-pub struct Pool {
-    jobs: Option<mpsc::Sender<Weak<dyn Runnable>>>,
+/// Workers that take jobs in the order given. A job that none has taken runs on the thread that
+/// waits for it, so at the system's limit of threads there are just fewer workers, or none.
+pub struct Pool<'a> {
+    jobs: Option<mpsc::Sender<Weak<dyn Runnable + 'a>>>,
+    threads: usize,
     workers: Vec<JoinHandle<()>>,
 }
 
-impl Pool {
-    /// Starts up to `threads` workers. At the system's limit there are fewer, or none.
+/// What each worker runs, until the pool is dropped.
+type Worker<'a> = Box<dyn FnOnce() + Send + 'a>;
+
+impl Pool<'static> {
     pub fn new(threads: usize) -> Self {
-        let (sender, receiver) = mpsc::channel::<Weak<dyn Runnable>>();
-        let receiver = Arc::new(Mutex::new(receiver));
-        let mut pool = Self { jobs: (threads > 0).then_some(sender), workers: Vec::new() };
-        for _ in 0..threads.min(256) {
-            let receiver = receiver.clone();
-            let started = spawn("gzstore-pack", move || {
-                let next = || lock(&receiver).recv().ok();
-                std::iter::from_fn(next).filter_map(|job| job.upgrade()).for_each(|job| job.run());
-            });
-            pool.workers.extend(started);
-        }
-        pool
-    }
-
-    pub fn threads(&self) -> usize {
-        self.workers.len()
-    }
-
-    pub fn submit<T: Send + 'static>(
-        &self,
-        job: impl FnOnce() -> Result<T> + Send + 'static,
-    ) -> Task<T> {
-        let slot = Arc::new(Slot {
-            job: Mutex::new(Some(Box::new(job))),
-            result: Mutex::new(None),
-            finished: Condvar::new(),
+        let mut workers = Vec::new();
+        let mut pool = Self::start(threads, |work| {
+            spawn("gzstore-work", work).map(|handle| workers.push(handle)).is_ok()
         });
-        if let Some(jobs) = &self.jobs {
-            // If no worker is left to receive it, `wait` runs the job.
-            let _ = jobs.send(Arc::downgrade(&slot) as Weak<dyn Runnable>);
-        }
-        Task(slot)
-    }
-
-    /// Runs the jobs that `next` hands out, a few at a time, and consumes their results in order.
-    pub fn run_in_order<T, J>(
-        &self,
-        mut next: impl FnMut() -> Result<Option<J>>,
-        mut consume: impl FnMut(T) -> Result<()>,
-    ) -> Result<()>
-    where
-        T: Send + 'static,
-        J: FnOnce() -> Result<T> + Send + 'static,
-    {
-        // Jobs hold a few MiB each, so the cap bounds memory on machines with many cores.
-        let window = (2 * self.threads()).min(8);
-        let mut running = VecDeque::new();
-        while let Some(job) = next()? {
-            running.push_back(self.submit(job));
-            if running.len() > window
-                && let Some(oldest) = running.pop_front()
-            {
-                consume(oldest.wait()?)?;
-            }
-        }
-        running.into_iter().try_for_each(|task| consume(task.wait()?))
+        pool.workers = workers;
+        pool
     }
 }
 
-impl Drop for Pool {
+impl<'a> Pool<'a> {
+    /// Lends `work` a pool whose jobs may borrow.
+    #[cfg_attr(not(feature = "pipeline"), allow(dead_code))]
+    pub fn scoped<T>(threads: usize, work: impl FnOnce(&Self) -> T) -> T {
+        thread::scope(|scope| {
+            work(&Self::start(threads, |worker| {
+                thread::Builder::new().spawn_scoped(scope, worker).is_ok()
+            }))
+        })
+    }
+
+    fn start(threads: usize, mut spawn: impl FnMut(Worker<'a>) -> bool) -> Self {
+        let (sender, receiver) = mpsc::channel::<Weak<dyn Runnable + 'a>>();
+        let receiver = Arc::new(Mutex::new(receiver));
+        let worker = || -> Worker<'a> {
+            let receiver = receiver.clone();
+            Box::new(move || {
+                let next = || lock(&receiver).recv().ok();
+                std::iter::from_fn(next).filter_map(|job| job.upgrade()).for_each(|job| job.run());
+            })
+        };
+        let threads = (0..threads.min(MAX_THREADS)).take_while(|_| spawn(worker())).count();
+        Self { jobs: (threads > 0).then_some(sender), threads, workers: Vec::new() }
+    }
+
+    pub fn threads(&self) -> usize {
+        self.threads
+    }
+
+    /// Runs the jobs that `next` hands out, a few at a time, and consumes their results in order.
+    pub fn run_in_order<T: Send + 'a, J: FnOnce() -> Result<T> + Send + 'a>(
+        &self,
+        mut next: impl FnMut() -> Result<Option<J>>,
+        mut consume: impl FnMut(T) -> Result<()>,
+    ) -> Result<()> {
+        let mut running = InOrder::new();
+        while let Some(job) = next()? {
+            running.push(self, job);
+            if running.len() > self.window()
+                && let Some(oldest) = running.next()
+            {
+                consume(oldest?)?;
+            }
+        }
+        running.try_for_each(|result| consume(result?))
+    }
+
+    /// How many jobs keep the workers busy. Each holds a few MiB, so there is a cap.
+    pub fn window(&self) -> usize {
+        (2 * self.threads).min(16)
+    }
+}
+
+impl Drop for Pool<'_> {
     fn drop(&mut self) {
         self.jobs = None;
         for worker in self.workers.drain(..) {
-            // Jobs contain their own panics.
+            // Jobs catch their own panics.
             let _ = worker.join();
         }
     }
 }
 
-/// A submitted job. Dropping it cancels the job unless it has started.
-pub struct Task<T>(Arc<Slot<T>>);
+/// Jobs whose results come out in the order they went in. Dropping it cancels those not started.
+pub struct InOrder<'a, T>(VecDeque<Arc<Task<'a, T>>>);
 
-impl<T: Send> Task<T> {
-    pub fn wait(self) -> Result<T> {
-        self.0.run();
-        let mut result = lock(&self.0.result);
-        loop {
-            match result.take() {
-                Some(result) => return result,
-                None => result = unpoisoned(self.0.finished.wait(result)),
-            }
+impl<'a, T: Send + 'a> InOrder<'a, T> {
+    pub fn new() -> Self {
+        Self(VecDeque::new())
+    }
+
+    pub fn push(&mut self, pool: &Pool<'a>, job: impl FnOnce() -> Result<T> + Send + 'a) {
+        let job = Mutex::new(Some(Box::new(job) as Job<'a, T>));
+        let task = Arc::new(Task { job, result: Mutex::new(None), finished: Condvar::new() });
+        if let Some(jobs) = &pool.jobs {
+            // If no worker is left to receive it, `next` runs the job.
+            let _ = jobs.send(Arc::downgrade(&task) as Weak<dyn Runnable>);
         }
+        self.0.push_back(task);
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
     }
 }
 
-type Job<T> = Box<dyn FnOnce() -> Result<T> + Send>;
+impl<T: Send> Iterator for InOrder<'_, T> {
+    type Item = Result<T>;
 
-struct Slot<T> {
-    job: Mutex<Option<Job<T>>>,
+    /// Waits for the oldest job.
+    fn next(&mut self) -> Option<Result<T>> {
+        let oldest = self.0.pop_front()?;
+        oldest.run();
+        unpoisoned(oldest.finished.wait_while(lock(&oldest.result), |result| result.is_none()))
+            .take()
+    }
+}
+
+type Job<'a, T> = Box<dyn FnOnce() -> Result<T> + Send + 'a>;
+
+struct Task<'a, T> {
+    job: Mutex<Option<Job<'a, T>>>,
     result: Mutex<Option<Result<T>>>,
     finished: Condvar,
 }
@@ -131,7 +159,7 @@ trait Runnable: Send + Sync {
     fn run(&self);
 }
 
-impl<T: Send> Runnable for Slot<T> {
+impl<T: Send> Runnable for Task<'_, T> {
     fn run(&self) {
         let Some(job) = lock(&self.job).take() else { return };
         let result = catch_panic(job);

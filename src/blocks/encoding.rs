@@ -1,14 +1,15 @@
 //! A codec with its dictionary and its reusable state.
 
+use std::cell::Cell;
 use std::io;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+
+use thread_local::ThreadLocal;
 
 use crate::codec::{CompressionCodec, Compressor, Decompressor};
 use crate::error::{Error, Result};
 use crate::format::block::{Envelope, MAX_BODY_LEN};
 use crate::format::checksum;
-use crate::threads::lock;
 
 #[derive(Clone)]
 pub struct Dictionary {
@@ -16,11 +17,15 @@ pub struct Dictionary {
     pub bytes: Arc<[u8]>,
 }
 
+/// Each thread's state between uses. It is taken out meanwhile, so one that fails is not used again.
+type Idle<T> = ThreadLocal<Cell<Option<T>>>;
+
 pub struct Encoding {
     pub codec: Arc<dyn CompressionCodec>,
     pub dictionary: Option<Dictionary>,
     pub envelope: Envelope,
     compressors: Idle<Box<dyn Compressor>>,
+    /// Each with a buffer to inflate into.
     decompressors: Idle<(Box<dyn Decompressor>, Vec<u8>)>,
 }
 
@@ -54,13 +59,12 @@ impl Encoding {
             body.extend_from_slice(self.envelope.empty_body());
             return Ok(());
         }
-        let compressor = self
-            .compressors
-            .take()
-            .map_or_else(|| self.codec.create_compressor(self.dictionary_bytes()), Ok);
+        let idle = self.compressors.get_or_default();
+        let compressor =
+            idle.take().map_or_else(|| self.codec.create_compressor(self.dictionary_bytes()), Ok);
         let mut compressor = compressor.map_err(|cause| self.failed(cause))?;
         compressor.compress(plain, body).map_err(|cause| self.failed(cause))?;
-        self.compressors.give_back(compressor);
+        idle.set(Some(compressor));
         if self.envelope == Envelope::Gzip {
             body.extend(checksum(0, plain).to_le_bytes());
             body.extend((plain.len() as u32).to_le_bytes());
@@ -78,8 +82,9 @@ impl Encoding {
         &self,
         work: impl FnOnce(&mut dyn Decompressor, &mut Vec<u8>) -> io::Result<()>,
     ) -> Result<bool> {
-        let (mut decompressor, mut scratch) = match self.decompressors.take() {
-            Some(idle) => idle,
+        let idle = self.decompressors.get_or_default();
+        let (mut decompressor, mut scratch) = match idle.take() {
+            Some(state) => state,
             None => (
                 self.codec
                     .create_decompressor(self.dictionary_bytes())
@@ -89,36 +94,8 @@ impl Encoding {
         };
         let sound = work(&mut *decompressor, &mut scratch).is_ok();
         if sound {
-            self.decompressors.give_back((decompressor, scratch));
+            idle.set(Some((decompressor, scratch)));
         }
         Ok(sound)
-    }
-}
-
-/// State that waits for its next use. Threads keep to their own shelves, so they do not contend.
-struct Idle<T>([Shelf<T>; SHELVES]);
-
-const SHELVES: usize = 16;
-
-#[repr(align(128))]
-struct Shelf<T>(Mutex<Vec<T>>);
-
-impl<T> Idle<T> {
-    fn new() -> Self {
-        Self(std::array::from_fn(|_| Shelf(Mutex::default())))
-    }
-
-    fn shelf(&self) -> &Mutex<Vec<T>> {
-        static THREADS: AtomicUsize = AtomicUsize::new(0);
-        thread_local!(static SHELF: usize = THREADS.fetch_add(1, Relaxed) % SHELVES);
-        &self.0[SHELF.with(|shelf| *shelf)].0
-    }
-
-    fn take(&self) -> Option<T> {
-        lock(self.shelf()).pop()
-    }
-
-    fn give_back(&self, state: T) {
-        lock(self.shelf()).push(state);
     }
 }

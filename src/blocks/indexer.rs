@@ -3,7 +3,7 @@
 use crate::format::block::Block;
 use crate::format::manifest::{Contents, Usage};
 use crate::format::node::Address;
-use crate::format::record::{Place, Record, Records};
+use crate::format::record::{Place, RecordHead, Records};
 use crate::format::{MAX_VALUE_LEN, Parsed, require};
 
 const BROKEN: &str = "the parts of a value do not follow each other";
@@ -39,7 +39,8 @@ impl Indexer {
         emit: &mut impl FnMut(&[u8], Option<Address>),
     ) -> Parsed<()> {
         // Records share the block's length by their own, so that dead space can be summed by key.
-        let weight = |record: &Record<'_>, place: &Place| (record.key.len() + place.len + 1) as u64;
+        let weight =
+            |record: &RecordHead<'_>, place: &Place| (record.key.len() + place.len + 1) as u64;
         let (mut records, mut total) = (Records::of(block)?, 0);
         while let Some((record, place)) = records.read()? {
             total += weight(&record, &place);

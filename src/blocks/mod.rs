@@ -17,7 +17,7 @@ pub use encoding::{Dictionary, Encoding};
 pub use indexer::Indexer;
 pub use packer::{PART_LEN, Packer, parts};
 pub use reader::BlockReader;
-pub use walk::{Check, Event, Flaw, walk};
+pub use walk::{Check, Event, Flaw, walk, walk_to_flaw};
 
 use crate::disk::File;
 use crate::error::{Error, Result};
@@ -44,9 +44,9 @@ pub trait BlockFile: Send + Sync {
 }
 
 impl dyn BlockFile + '_ {
-    /// Names this file and `offset` in a parser's fault.
+    /// Turns a parser's fault into an error that names this file and `offset`.
     #[inline]
-    pub fn at<T>(&self, offset: u64, parsed: Parsed<T>) -> Result<T> {
+    pub fn or_corrupt<T>(&self, offset: u64, parsed: Parsed<T>) -> Result<T> {
         parsed.map_err(|reason| Error::corrupt(self.path(), offset, reason))
     }
 
@@ -60,11 +60,12 @@ impl dyn BlockFile + '_ {
     pub fn directory(&self, offset: u64, likely_len: usize) -> Result<Block<'_>> {
         let framing = self.framing();
         let mut bytes = self.bytes(offset, likely_len.max(MAX_ENVELOPE_LEN))?;
-        let (_, end) = self.at(offset, framing.envelope.directory_bounds(offset, &bytes))?;
+        let (_, end) =
+            self.or_corrupt(offset, framing.envelope.directory_bounds(offset, &bytes))?;
         if bytes.len() < end {
             bytes = self.bytes(offset, end)?;
         }
-        let head = self.at(offset, framing.parse(offset, &bytes))?;
+        let head = self.or_corrupt(offset, framing.parse(offset, &bytes))?;
         Ok(Block { offset, head, bytes })
     }
 
@@ -76,7 +77,7 @@ impl dyn BlockFile + '_ {
             block.bytes = self.bytes(offset, block.head.len)?;
         }
         if block.bytes.len() < block.head.len {
-            return self.at(offset, Err(CUT));
+            return self.or_corrupt(offset, Err(CUT));
         }
         Ok(block)
     }

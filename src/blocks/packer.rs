@@ -6,7 +6,7 @@ use super::Encoding;
 use crate::error::Result;
 use crate::format::block::{Block, Envelope, Kind, MAX_GZIP_DIRECTORY_LEN, NEWLINE_MEMBER};
 use crate::format::bytes::put_varint;
-use crate::format::record::{Record, RecordsWriter, WriteHeader};
+use crate::format::record::{RecordHead, RecordsWriter, WriteHeader};
 
 /// A longer value is cut into parts of this length, each in a block of its own.
 pub const PART_LEN: usize = 2 << 20;
@@ -16,15 +16,15 @@ const DIRECTORY_SLACK: usize = 96;
 
 /// Cuts a value into the records that store it.
 pub fn parts<'a>(
-    whole: Record<'a>,
+    whole: RecordHead<'a>,
     value: &'a [u8],
     part_len: usize,
-) -> impl Iterator<Item = (Record<'a>, &'a [u8])> {
+) -> impl Iterator<Item = (RecordHead<'a>, &'a [u8])> {
     (0..value.len().max(1)).step_by(part_len).map(move |start| {
         let end = value.len().min(start + part_len);
         let metadata = if start == 0 { whole.metadata } else { &[] };
         (
-            Record { metadata, value_offset: start as u64, more: end < value.len(), ..whole },
+            RecordHead { metadata, value_offset: start as u64, more: end < value.len(), ..whole },
             &value[start..end],
         )
     })
@@ -58,7 +58,7 @@ impl Packer {
         Self { block_size: 16 << 10, ..Self::default() }
     }
 
-    pub fn push(&mut self, record: &Record<'_>, data: &[u8]) -> Result<()> {
+    pub fn push(&mut self, record: &RecordHead<'_>, data: &[u8]) -> Result<()> {
         let alone = record.is_part() || !record.tombstone && data.len() >= self.block_size;
         let listed = self.records.bytes.len();
         let overflows = listed + record.key.len() + record.metadata.len() + DIRECTORY_SLACK
@@ -73,7 +73,9 @@ impl Packer {
             self.encoding.is_some() && !record.tombstone && !record.more && !data.ends_with(b"\n");
         self.records.push(record, data.len(), self.added_newline);
         self.plain.extend_from_slice(data);
-        self.plain.extend(self.added_newline.then_some(b'\n'));
+        if self.added_newline {
+            self.plain.push(b'\n');
+        }
         self.closed = alone;
         Ok(())
     }

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use crate::disk::File;
 use crate::error::{Error, Result, ResultExt};
-use crate::format::block::{Block, CUT, Framing, Head, MAX_ENVELOPE_LEN};
+use crate::format::block::{Block, CUT, Envelope, Framing, Head, MAX_ENVELOPE_LEN};
 
+const HEADER_ROOM: u64 = 4096;
 const READ_LEN: usize = 256 << 10;
 
 pub struct BlockReader {
@@ -32,6 +33,11 @@ impl BlockReader {
             buffer_offset: range.start,
             filled: 0,
         }
+    }
+
+    /// Reads a file's header, whose checksums do not depend on the identity that it states.
+    pub fn for_header(file: &Arc<File>, envelope: Envelope) -> Self {
+        Self::new(file.clone(), Framing { envelope, file_id: 0 }, 0..HEADER_ROOM)
     }
 
     /// The next block, whole, with its body not yet checked. After an error the reader stays put.

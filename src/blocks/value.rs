@@ -4,13 +4,13 @@ use super::BlockFile;
 use crate::error::{Error, Result};
 use crate::format::block::{Block, Envelope, MAX_PLAIN_LEN, NEWLINE_MEMBER, PLAIN_GZIP_HEADER};
 use crate::format::node::Address;
-use crate::format::record::{Place, Record, Records};
+use crate::format::record::{Place, RecordHead, Records};
 use crate::format::{Parsed, require};
 
 const MALFORMED: &str = "the data does not decompress to its stated length";
 
 /// What a directory says about one value, or about one part of it.
-pub struct Part<'a> {
+pub struct ValuePart<'a> {
     pub place: Place,
     pub more: bool,
     pub time_ms: i64,
@@ -19,7 +19,7 @@ pub struct Part<'a> {
     alone: bool,
 }
 
-impl<'a> Part<'a> {
+impl<'a> ValuePart<'a> {
     /// The part of `key`'s value that starts `value_offset` bytes in, which `block` must hold.
     #[inline]
     pub fn find(
@@ -66,10 +66,10 @@ fn first_member<'a>(
     plain_len: usize,
     lone_newline: bool,
 ) -> Result<(&'a [u8], usize)> {
-    let body = file.at(block.offset, block.body())?;
+    let body = file.or_corrupt(block.offset, block.body())?;
     if file.framing().envelope == Envelope::Gzip && lone_newline {
         return Ok((
-            file.at(block.offset, body.strip_suffix(NEWLINE_MEMBER).ok_or(MALFORMED))?,
+            file.or_corrupt(block.offset, body.strip_suffix(NEWLINE_MEMBER).ok_or(MALFORMED))?,
             plain_len - 1,
         ));
     }
@@ -81,7 +81,7 @@ fn first_member<'a>(
 pub fn append_part(
     file: &dyn BlockFile,
     block: &Block<'_>,
-    part: &Part<'_>,
+    part: &ValuePart<'_>,
     out: &mut Vec<u8>,
 ) -> Result<()> {
     let (body, plain_len) =
@@ -105,7 +105,7 @@ pub fn append_part(
             Ok(())
         })?,
     };
-    file.at(block.offset, require(sound, MALFORMED))
+    file.or_corrupt(block.offset, require(sound, MALFORMED))
 }
 
 fn without_trailer(envelope: Envelope, body: &[u8]) -> &[u8] {
@@ -118,12 +118,14 @@ fn inflate<'a>(
     block: &'a Block<'_>,
     buffer: &'a mut Vec<u8>,
 ) -> Result<&'a [u8]> {
-    let mut records = file.at(block.offset, Records::of(block))?;
-    let newline = file.at(block.offset, records.read())?.is_some_and(|(_, place)| place.newline);
+    let mut records = file.or_corrupt(block.offset, Records::of(block))?;
+    let newline =
+        file.or_corrupt(block.offset, records.read())?.is_some_and(|(_, place)| place.newline);
     let (plain_len, alone) = (records.plain_len, records.was_alone());
     let Some(encoding) = file.encoding()? else {
-        let body = file.at(block.offset, block.body())?;
-        return file.at(block.offset, require(body.len() == plain_len, MALFORMED).map(|()| body));
+        let body = file.or_corrupt(block.offset, block.body())?;
+        return file
+            .or_corrupt(block.offset, require(body.len() == plain_len, MALFORMED).map(|()| body));
     };
     let (body, len) = first_member(file, block, plain_len, alone && newline)?;
     buffer.resize(buffer.len().max(len), 0);
@@ -132,7 +134,7 @@ fn inflate<'a>(
         || encoding.decompress(|decompressor, _| {
             decompressor.decompress(stream, &mut buffer[..len], len)
         })?;
-    file.at(block.offset, require(sound, MALFORMED).map(|()| &buffer[..len]))
+    file.or_corrupt(block.offset, require(sound, MALFORMED).map(|()| &buffer[..len]))
 }
 
 /// Inflates a block once and shows each of its records, with its place and data, to `visit`.
@@ -140,15 +142,15 @@ pub fn for_each_record(
     file: &dyn BlockFile,
     block: &Block<'_>,
     buffer: &mut Vec<u8>,
-    mut visit: impl FnMut(&Record<'_>, Place, &[u8]) -> Result<()>,
+    mut visit: impl FnMut(&RecordHead<'_>, Place, &[u8]) -> Result<()>,
 ) -> Result<()> {
     let plain = inflate(file, block, buffer)?;
-    let mut records = file.at(block.offset, Records::of(block))?;
-    while let Some((record, place)) = file.at(block.offset, records.read())? {
+    let mut records = file.or_corrupt(block.offset, Records::of(block))?;
+    while let Some((record, place)) = file.or_corrupt(block.offset, records.read())? {
         visit(
             &record,
             place,
-            file.at(block.offset, plain.get(place.start..place.end()).ok_or(MALFORMED))?,
+            file.or_corrupt(block.offset, plain.get(place.start..place.end()).ok_or(MALFORMED))?,
         )?;
     }
     Ok(())
@@ -166,7 +168,7 @@ pub fn read(file: &dyn BlockFile, key: &[u8], address: &Address, out: &mut Vec<u
     let (mut offset, mut value_offset) = (address.offset, 0);
     loop {
         let block = file.block(offset, likely_len(address))?;
-        let part = file.at(offset, Part::find(&block, key, address, value_offset))?;
+        let part = file.or_corrupt(offset, ValuePart::find(&block, key, address, value_offset))?;
         reserve(file, out, address.len - value_offset)?;
         append_part(file, &block, &part, out)?;
         if !part.more {
@@ -182,7 +184,7 @@ pub fn stored_gzip(file: &dyn BlockFile, key: &[u8], address: &Address) -> Resul
         return Ok(None);
     }
     let block = file.block(address.offset, likely_len(address))?;
-    let part = file.at(address.offset, Part::find(&block, key, address, 0))?;
+    let part = file.or_corrupt(address.offset, ValuePart::find(&block, key, address, 0))?;
     if !part.alone || part.more {
         return Ok(None);
     }

@@ -1,5 +1,5 @@
-//! The one walk over a segment or a journal. It yields records, commits and damage, and its caller
-//! decides what damage means: opening stops at it, `verify` records it, `repair` copies around it.
+//! The one walk over a segment or a journal. It yields records, ends of writes and damage. Its
+//! caller decides what damage means: opening stops at it, `verify` records it, `repair` copies around it.
 
 use std::ops::Range;
 use std::path::Path;
@@ -66,6 +66,19 @@ impl Flaw {
     }
 }
 
+/// A [`walk`] that ends with an error at the first flaw.
+pub fn walk_to_flaw(
+    file: &dyn BlockFile,
+    range: Range<u64>,
+    check: Check,
+    mut visit: impl FnMut(Event<'_>) -> Result<()>,
+) -> Result<Contents> {
+    walk(file, range, check, |event| match event {
+        Event::Flaw(flaw) => Err(flaw.error(file.path())),
+        event => visit(event),
+    })
+}
+
 /// Shows `visit` all that `range` holds, and returns its counts. An error from `visit` ends the walk.
 pub fn walk(
     file: &dyn BlockFile,
@@ -86,8 +99,8 @@ pub fn walk(
                     visit(Event::Synced(seq))?;
                 }
                 match checked {
-                    Ok(commit) => {
-                        walk.release(commit, &mut visit)?;
+                    Ok(ending) => {
+                        walk.release(ending, &mut visit)?;
                         continue;
                     }
                     Err(error) => (error, Some(keys_of(&block))),
@@ -131,26 +144,26 @@ struct OpenWrite {
 }
 
 impl Walk {
-    /// Checks a block and takes in its records. Returns the commit that it makes, if any.
+    /// Checks a block and takes in its records. Returns the mark or write that it ends, if any.
     fn add(
         &mut self,
         file: &dyn BlockFile,
         block: &Block<'_>,
         check: Check,
     ) -> Result<Option<Event<'static>>> {
-        let records = file.at(block.offset, Records::of(block))?;
+        let records = file.or_corrupt(block.offset, Records::of(block))?;
         let header = records.write_header;
         self.synced = (header.synced_seq > 0).then_some(header.synced_seq);
         if check == Check::Everything && records.plain_len > 0 {
             value::for_each_record(file, block, &mut self.buffer, |_, _, _| Ok(()))?;
         } else if check >= Check::Checksums {
-            file.at(block.offset, block.body())?;
+            file.or_corrupt(block.offset, block.body())?;
         }
         if block.head.kind == Kind::JournalRecords {
             let first = OpenWrite { seq: header.seq, start: block.offset, blocks: 0 };
             let write = self.write.get_or_insert(first);
             let in_turn = (header.seq, header.ordinal) == (write.seq, write.blocks);
-            file.at(block.offset, require(in_turn, INCOMPLETE))?;
+            file.or_corrupt(block.offset, require(in_turn, INCOMPLETE))?;
             write.blocks += 1;
         }
         let mut slot = 0;
@@ -160,15 +173,15 @@ impl Walk {
             self.keys.extend_from_slice(key);
             slot += 1;
         };
-        file.at(block.offset, self.indexer.visit(block, &mut hold))?;
+        file.or_corrupt(block.offset, self.indexer.visit(block, &mut hold))?;
         match block.head.kind {
             Kind::Mark => {
-                let mark = file.at(block.offset, decode::mark(block.content()))?;
+                let mark = file.or_corrupt(block.offset, decode::mark(block.content()))?;
                 Ok(Some(Event::Mark { mark, end: block.end() }))
             }
             Kind::JournalRecords if header.last => {
                 let whole = self.indexer.unfinished().is_none() && !self.held.is_empty();
-                file.at(block.offset, require(whole, INCOMPLETE))?;
+                file.or_corrupt(block.offset, require(whole, INCOMPLETE))?;
                 self.write = None;
                 Ok(Some(Event::Write { seq: header.seq, end: block.end() }))
             }
@@ -176,10 +189,10 @@ impl Walk {
         }
     }
 
-    /// Shows the records that are held and their commit, unless their write goes on.
+    /// Shows the records that are held, and then `ending`, unless their write goes on.
     fn release(
         &mut self,
-        commit: Option<Event<'_>>,
+        ending: Option<Event<'_>>,
         visit: &mut impl FnMut(Event<'_>) -> Result<()>,
     ) -> Result<()> {
         if self.write.is_none() {
@@ -188,7 +201,7 @@ impl Walk {
             }
             self.keys.clear();
         }
-        commit.map_or(Ok(()), visit)
+        ending.map_or(Ok(()), visit)
     }
 
     /// Gives up the value and the write that damage has broken.

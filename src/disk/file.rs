@@ -1,11 +1,12 @@
 //! An open file, whose errors name the operation and the path.
 
 use std::io::{self, Read};
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::map::Map;
-use super::seam::{Lock, RawFile, Space, Status};
+use super::seam::{FileStatus, Lock, RawFile, Space};
 use crate::error::{Error, Result};
 
 const COPY_STEP: u64 = 1 << 20;
@@ -22,7 +23,7 @@ impl File {
         Self { raw: Box::new(map), path }
     }
 
-    pub fn status(&self) -> Result<Status> {
+    pub fn status(&self) -> Result<FileStatus> {
         self.raw.status().map_err(|cause| Error::io("examine", &self.path, cause))
     }
 
@@ -67,19 +68,20 @@ impl File {
         Ok(())
     }
 
-    /// Writes the first `len` bytes of `source` here. `copied` is told the length of each piece.
+    /// Starts this file with a range of `source`. `copied` is told the length of each piece.
     pub fn copy_from(
         &self,
         source: &File,
-        len: u64,
+        range: Range<u64>,
         mut copied: impl FnMut(u64) -> Result<()>,
     ) -> Result<()> {
+        let len = range.end.saturating_sub(range.start);
         let mut buffer = vec![0; COPY_STEP.min(len) as usize];
         for offset in (0..len).step_by(COPY_STEP as usize) {
             let piece = &mut buffer[..COPY_STEP.min(len - offset) as usize];
-            let filled = source.fill(offset, piece)?;
+            let filled = source.fill(range.start + offset, piece)?;
             if filled < piece.len() {
-                let end = offset + filled as u64;
+                let end = range.start + offset + filled as u64;
                 return Err(Error::corrupt(&source.path, end, "the file is cut short"));
             }
             self.write(offset, piece)?;
@@ -104,8 +106,8 @@ impl File {
 }
 
 impl RawFile for Arc<Map> {
-    fn status(&self) -> io::Result<Status> {
-        Ok(Status { len: self.len() as u64, mode: 0o777, ..Status::default() })
+    fn status(&self) -> io::Result<FileStatus> {
+        Ok(FileStatus { len: self.len() as u64, mode: 0o777, ..FileStatus::default() })
     }
 
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::file::File;
 use super::process::Process;
-use super::seam::{Access, FileSystem, Lock, Mode, Permissions, Space};
+use super::seam::{Access, FileStatus, FileSystem, Lock, Mode, Permissions, Space};
 use crate::error::{Error, Result, ResultExt};
 use crate::format::names;
 
@@ -79,13 +79,13 @@ impl Disk {
     }
 
     /// Another folder on the same file system.
-    pub fn at(&self, root: &Path) -> Result<Self> {
+    pub fn for_folder(&self, root: &Path) -> Result<Self> {
         Self::new(self.0.fs.clone(), root, self.0.memory_maps)
     }
 
     /// Creates the folder for a copy of this store, which no one can read who cannot read this one.
     pub fn create_copy_at(&self, root: &Path) -> Result<Self> {
-        let copy = self.at(root)?;
+        let copy = self.for_folder(root)?;
         let folder_mode = self.mode_of(self.root())?.unwrap_or(0o777);
         let segments_mode = self.mode_of(&self.folder(Folder::Segments))?.unwrap_or(0o777);
         copy.create_root(folder_mode)?;
@@ -106,7 +106,7 @@ impl Disk {
         let created = self.make_folder(self.root(), permissions);
         match self.root().parent() {
             Some(parent) if created.as_ref().is_err_and(Error::is_not_found) => {
-                self.at(parent)?.create_root(0o777)?;
+                self.for_folder(parent)?.create_root(0o777)?;
                 self.make_folder(self.root(), permissions)
             }
             _ => created,
@@ -204,7 +204,7 @@ impl Disk {
         self.0.allowed_mode.fetch_and(mode | 0o700, Relaxed);
     }
 
-    fn status_of(&self, path: &Path) -> Result<Option<super::seam::Status>> {
+    fn status_of(&self, path: &Path) -> Result<Option<FileStatus>> {
         self.0.fs.status(path).map_err(|cause| Error::io("examine", path, cause)).none_if_missing()
     }
 
@@ -236,7 +236,7 @@ impl Disk {
     pub fn link_or_copy(&self, file: &File, folder: Folder, name: &str) -> Result<()> {
         if self.0.fs.link(&file.path, &self.path(folder, name)).is_err() {
             let copy = self.create(folder, name)?;
-            copy.copy_from(file, file.len()?, |_| Ok(()))?;
+            copy.copy_from(file, 0..file.len()?, |_| Ok(()))?;
             // Or a power cut could leave the name without the contents.
             copy.sync()?;
         }

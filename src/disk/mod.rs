@@ -16,6 +16,8 @@ pub use os::Os;
 pub use seam::FileSystem;
 
 /// A random identity for a store, a file or an epoch. Never 0.
+///
+/// The hasher has random keys from the system, which a forked child shares: hence the process's id.
 pub fn new_id() -> u64 {
     use std::hash::{BuildHasher, RandomState};
     RandomState::new().hash_one((std::time::SystemTime::now(), std::process::id())).max(1)

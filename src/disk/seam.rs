@@ -33,7 +33,7 @@ pub enum Mode {
 
 /// What the file system says of a file or folder.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Status {
+pub struct FileStatus {
     pub len: u64,
     /// The number of names that the file has.
     pub links: u64,
@@ -60,14 +60,14 @@ pub trait FileSystem: Send + Sync {
     fn remove(&self, path: &Path) -> io::Result<()>;
     fn create_folder(&self, path: &Path, permissions: Permissions) -> io::Result<()>;
     fn list(&self, folder: &Path) -> io::Result<Vec<String>>;
-    fn status(&self, path: &Path) -> io::Result<Status>;
+    fn status(&self, path: &Path) -> io::Result<FileStatus>;
     /// Locks a folder, or fails with `WouldBlock`. In the file system that this returns, the paths
     /// below `folder` go on leading into it when it is renamed.
     fn hold(&self, folder: &Path) -> io::Result<(Arc<dyn FileSystem>, Lock)>;
 }
 
 pub trait RawFile: Send + Sync {
-    fn status(&self) -> io::Result<Status>;
+    fn status(&self) -> io::Result<FileStatus>;
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize>;
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<usize>;
     fn truncate(&self, len: u64) -> io::Result<()>;

@@ -193,16 +193,19 @@ pub fn preamble() -> Vec<u8> {
 }
 
 impl Manifest {
-    /// Appends this as one entry, given the checksum of the file before `out`. In any entry but the
-    /// first, the segments are only those that are new or have changed.
-    pub fn put_entry(&self, out: &mut Vec<u8>, checksum_before: u32) {
+    /// Appends this as one entry, and returns its checksum, which seeds that of the next. In any
+    /// entry but the first, the segments are only those that are new or have changed.
+    pub fn put_entry(&self, out: &mut Vec<u8>, seed: u32) -> u32 {
+        let start = out.len();
         let mut body = Vec::new();
         put_item(&mut body, &self.state);
         put_item(&mut body, &self.runs);
         put_item(&mut body, &self.segments);
         out.extend((body.len() as u32).to_le_bytes());
         out.extend(body);
-        out.extend(checksum(checksum_before, out).to_le_bytes());
+        let sum = checksum(seed, &out[start..]);
+        out.extend(sum.to_le_bytes());
+        sum
     }
 
     /// Applies the entries up to the first that is torn. Also returns where the first one ends.
@@ -215,7 +218,7 @@ impl Manifest {
             let (body, stored) = (input.take(len)?, input.u32()?);
             let computed = checksum(sum, &bytes[end..end + 4 + len]);
             check(stored, computed, "the manifest's checksum is wrong")?;
-            (sum, end) = (checksum(computed, &stored.to_le_bytes()), end + 8 + len);
+            (sum, end) = (computed, end + 8 + len);
             Parsed::Ok((Reader(body), end))
         };
         let (mut body, first_end) = next_entry()?;
@@ -285,9 +288,18 @@ mod tests {
         Manifest { state: State::new(1, settings), segments, runs: Vec::new() }
     }
 
+    #[test]
+    fn no_entry_is_applied_after_a_missing_one() {
+        let mut entries = [(); 3].map(|()| manifest(&[], 0));
+        entries.iter_mut().zip(1..).for_each(|(entry, run)| entry.runs.push(run));
+        let mut bytes = encode(&entries);
+        bytes.drain(encode(&entries[..1]).len()..encode(&entries[..2]).len());
+        assert_eq!(Manifest::parse(&bytes).unwrap().0.runs, [1]);
+    }
+
     fn encode(entries: &[Manifest]) -> Vec<u8> {
         let mut bytes = preamble();
-        entries.iter().for_each(|entry| entry.put_entry(&mut bytes, 0));
+        entries.iter().fold(checksum(0, &bytes), |seed, entry| entry.put_entry(&mut bytes, seed));
         bytes
     }
 

@@ -11,9 +11,9 @@ const METADATA: u8 = 8;
 const CONTINUED: u8 = 16;
 const MORE: u8 = 32;
 
-/// A value, one part of a long value, or a tombstone.
+/// What a directory says of a value, one part of a long value, or a tombstone.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Record<'a> {
+pub struct RecordHead<'a> {
     pub key: &'a [u8],
     pub tombstone: bool,
     /// Milliseconds since 1970.
@@ -25,7 +25,7 @@ pub struct Record<'a> {
     pub more: bool,
 }
 
-impl Record<'_> {
+impl RecordHead<'_> {
     pub fn is_part(&self) -> bool {
         self.more || self.value_offset > 0
     }
@@ -59,7 +59,7 @@ pub struct RecordsWriter {
 }
 
 impl RecordsWriter {
-    pub fn push(&mut self, record: &Record<'_>, len: usize, newline: bool) {
+    pub fn push(&mut self, record: &RecordHead<'_>, len: usize, newline: bool) {
         let flag = |set: bool, bit: u8| if set { bit } else { 0 };
         let flags = flag(record.tombstone, TOMBSTONE)
             | flag(newline, NEWLINE)
@@ -182,7 +182,7 @@ impl<'a> Records<'a> {
     }
 
     #[inline(always)]
-    pub fn read(&mut self) -> Parsed<Option<(Record<'_>, Place)>> {
+    pub fn read(&mut self) -> Parsed<Option<(RecordHead<'_>, Place)>> {
         let input = &mut self.input;
         if input.is_empty() {
             return Ok(None);
@@ -198,7 +198,7 @@ impl<'a> Records<'a> {
             self.time_ms = self.time_ms.wrapping_add(input.signed()?);
         }
         self.metadata = if flags & METADATA != 0 { input.string(MAX_METADATA_LEN)? } else { &[] };
-        let record = Record {
+        let record = RecordHead {
             key: &self.key,
             tombstone,
             time_ms: self.time_ms,

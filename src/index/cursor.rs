@@ -102,7 +102,7 @@ impl RunCursor {
     fn note_leaf(&mut self, offset: u64) -> Result<()> {
         if let Some(previous) = self.leaf_offset.replace(offset) {
             let onward = self.direction.order(&previous, &offset).is_lt();
-            self.run.at(offset, require(onward, "the index's leaves are out of order"))?;
+            self.run.or_corrupt(offset, require(onward, "the index's leaves are out of order"))?;
             self.leaves_entered += 1;
             if self.leaves_entered > 8 && previous / PREFETCH_LEN != offset / PREFETCH_LEN {
                 self.run
@@ -134,10 +134,11 @@ impl Cursor for RunCursor {
             };
             let offset = self.leaf_offset.unwrap_or(0);
             if is_leaf {
-                self.current = (index, self.run.at(offset, Address::decode(node.payload(index)))?);
+                self.current =
+                    (index, self.run.or_corrupt(offset, Address::decode(node.payload(index)))?);
                 return Ok(true);
             }
-            let child = self.run.at(offset, Extent::decode(node.payload(index)))?;
+            let child = self.run.or_corrupt(offset, Extent::decode(node.payload(index)))?;
             self.enter(child)?;
         }
         Ok(false)

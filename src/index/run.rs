@@ -76,7 +76,7 @@ impl Run {
     }
 
     /// Gives another store a copy of this run, with no damage in it.
-    pub fn export(&self, to: &Disk) -> Result<()> {
+    pub fn copy_to(&self, to: &Disk) -> Result<()> {
         self.verify()?;
         let file = to.create(Folder::Index, &names::run(self.id))?;
         self.in_pieces(self.len, |offset, bytes| file.write(offset, bytes))?;
@@ -99,7 +99,7 @@ impl Run {
     }
 
     #[inline]
-    pub(super) fn at<T>(&self, offset: u64, parsed: Parsed<T>) -> Result<T> {
+    pub(super) fn or_corrupt<T>(&self, offset: u64, parsed: Parsed<T>) -> Result<T> {
         parsed.map_err(|reason| {
             self.damaged.store(true, Relaxed);
             Error::corrupt(&self.path, offset, reason)
@@ -113,8 +113,12 @@ impl Run {
         extent: Extent,
         parse: impl FnOnce(&[u8]) -> Parsed<T>,
     ) -> Result<T> {
-        let bytes = self.storage.read(extent.offset, self.at(extent.offset, extent.node_len())?)?;
-        self.at(extent.offset, node::entries(self.id, extent.offset, &bytes).and_then(parse))
+        let bytes =
+            self.storage.read(extent.offset, self.or_corrupt(extent.offset, extent.node_len())?)?;
+        self.or_corrupt(
+            extent.offset,
+            node::entries(self.id, extent.offset, &bytes).and_then(parse),
+        )
     }
 
     /// Gives `parse` the first leaf entry at or after `key`, and whether it is `key` itself.
@@ -146,7 +150,7 @@ impl Run {
             return Ok(None);
         };
         let offset = filter.offset + hash.line(filter.len / LINE_LEN as u64) * LINE_LEN as u64;
-        if !self.at(
+        if !self.or_corrupt(
             offset,
             filter::may_contain(self.id, offset, &self.storage.read(offset, LINE_LEN)?, hash),
         )? {
@@ -164,7 +168,10 @@ impl Run {
             sum = checksum(sum, bytes);
             Ok(())
         })?;
-        self.at(0, check(self.footer.file_checksum, sum, "the index file's checksum is wrong"))
+        self.or_corrupt(
+            0,
+            check(self.footer.file_checksum, sum, "the index file's checksum is wrong"),
+        )
     }
 }
 

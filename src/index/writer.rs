@@ -20,7 +20,7 @@ const KEYS_PER_FILTER: usize = 1 << 18;
 
 pub struct RunWriter {
     disk: Disk,
-    sink: Sink,
+    output: RunOutput,
     keys: Tree,
     filters: Tree,
     hashes: Vec<KeyHash>,
@@ -28,7 +28,7 @@ pub struct RunWriter {
     count: u64,
 }
 
-struct Sink {
+struct RunOutput {
     id: u64,
     file: Option<(File, TempName)>,
     buffer: Vec<u8>,
@@ -36,7 +36,7 @@ struct Sink {
     checksum: u32,
 }
 
-impl Sink {
+impl RunOutput {
     fn offset(&self) -> u64 {
         self.flushed + self.buffer.len() as u64
     }
@@ -65,50 +65,50 @@ struct Level {
 }
 
 impl Level {
-    fn write_node(&mut self, sink: &mut Sink) {
-        let offset = sink.offset();
-        let last_key = self.open.finish(sink.id, offset, &mut sink.buffer);
+    fn write_node(&mut self, output: &mut RunOutput) {
+        let offset = output.offset();
+        let last_key = self.open.finish(output.id, offset, &mut output.buffer);
         self.orphan_bytes += size_of::<(Vec<u8>, Extent)>() + last_key.len();
-        self.orphans.push((last_key, Extent { offset, len: sink.offset() - offset }));
+        self.orphans.push((last_key, Extent { offset, len: output.offset() - offset }));
     }
 }
 
 impl Tree {
     #[inline]
-    fn push(&mut self, sink: &mut Sink, depth: usize, key: &[u8], payload: &[u8]) {
+    fn push(&mut self, output: &mut RunOutput, depth: usize, key: &[u8], payload: &[u8]) {
         if depth == self.0.len() {
             self.0.push(Level::default());
         }
         let level = &mut self.0[depth];
         if level.open.is_full(if depth == 0 { LEAF_LEN } else { BRANCH_LEN }) {
-            level.write_node(sink);
+            level.write_node(output);
             if level.orphan_bytes >= ORPHAN_BYTES {
-                self.promote(sink, depth);
+                self.promote(output, depth);
             }
         }
         self.0[depth].open.push(key, payload);
     }
 
-    fn promote(&mut self, sink: &mut Sink, depth: usize) {
+    fn promote(&mut self, output: &mut RunOutput, depth: usize) {
         self.0[depth].orphan_bytes = 0;
         let mut payload = Vec::new();
         for (last_key, extent) in std::mem::take(&mut self.0[depth].orphans) {
             payload.clear();
             extent.put(&mut payload);
-            self.push(sink, depth + 1, &last_key, &payload);
+            self.push(output, depth + 1, &last_key, &payload);
         }
     }
 
-    fn finish(mut self, sink: &mut Sink) -> Root {
+    fn finish(mut self, output: &mut RunOutput) -> Root {
         let mut height = 0;
         while let Some(level) = self.0.get_mut(height) {
-            level.write_node(sink);
+            level.write_node(output);
             height += 1;
             match self.0[height - 1].orphans[..] {
                 [(_, extent)] if height == self.0.len() => {
                     return Root { extent, height: height as u64 };
                 }
-                _ => self.promote(sink, height - 1),
+                _ => self.promote(output, height - 1),
             }
         }
         Root::default()
@@ -123,7 +123,7 @@ impl RunWriter {
         let file = disk.is_writable().then(create).transpose()?;
         Ok(Self {
             disk: disk.clone(),
-            sink: Sink { id, file, buffer: Vec::new(), flushed: 0, checksum: 0 },
+            output: RunOutput { id, file, buffer: Vec::new(), flushed: 0, checksum: 0 },
             keys: Tree::default(),
             filters: Tree::default(),
             hashes: Vec::new(),
@@ -137,44 +137,44 @@ impl RunWriter {
     pub fn push(&mut self, key: &[u8], address: Option<Address>) -> Result<()> {
         self.payload.clear();
         Address::put(address, &mut self.payload);
-        self.keys.push(&mut self.sink, 0, key, &self.payload);
+        self.keys.push(&mut self.output, 0, key, &self.payload);
         self.hashes.push(KeyHash::of(key));
         self.count += 1;
         if self.hashes.len() == KEYS_PER_FILTER {
             self.write_filter();
         }
-        if self.sink.buffer.len() >= 1 << 20 { self.sink.flush() } else { Ok(()) }
+        if self.output.buffer.len() >= 1 << 20 { self.output.flush() } else { Ok(()) }
     }
 
     fn write_filter(&mut self) {
         let (Some(leaves), false) = (self.keys.0.first(), self.hashes.is_empty()) else { return };
-        let offset = self.sink.offset();
-        filter::put(&mut self.sink.buffer, self.sink.id, offset, &self.hashes);
+        let offset = self.output.offset();
+        filter::put(&mut self.output.buffer, self.output.id, offset, &self.hashes);
         self.hashes.clear();
         self.payload.clear();
-        Extent { offset, len: self.sink.offset() - offset }.put(&mut self.payload);
-        self.filters.push(&mut self.sink, 0, &leaves.open.last_key, &self.payload);
+        Extent { offset, len: self.output.offset() - offset }.put(&mut self.payload);
+        self.filters.push(&mut self.output, 0, &leaves.open.last_key, &self.payload);
     }
 
     /// Completes the run. Its file goes away again unless a manifest comes to list it.
     pub fn finish(mut self) -> Result<Arc<Run>> {
         self.write_filter();
-        let mut sink = self.sink;
-        let (keys, filters) = (self.keys.finish(&mut sink), self.filters.finish(&mut sink));
+        let mut output = self.output;
+        let (keys, filters) = (self.keys.finish(&mut output), self.filters.finish(&mut output));
         let footer = Footer {
             keys,
             filters,
             count: self.count,
-            file_checksum: checksum(sink.checksum, &sink.buffer),
+            file_checksum: checksum(output.checksum, &output.buffer),
         };
-        footer.put(sink.id, sink.offset(), &mut sink.buffer);
-        sink.flush()?;
-        let Some((file, name)) = sink.file else {
-            return Run::new(&self.disk, sink.id, Storage::Memory(sink.buffer), None);
+        footer.put(output.id, output.offset(), &mut output.buffer);
+        output.flush()?;
+        let Some((file, name)) = output.file else {
+            return Run::new(&self.disk, output.id, Storage::Memory(output.buffer), None);
         };
         // Or a power cut could leave a manifest that lists a torn run.
         file.sync()?;
-        Run::new(&self.disk, sink.id, Storage::File(file), Some(name))
+        Run::new(&self.disk, output.id, Storage::File(file), Some(name))
     }
 }
 

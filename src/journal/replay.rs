@@ -7,14 +7,13 @@ use super::Journal;
 use crate::blocks::{BlockReader, Check, Event, walk};
 use crate::disk::{Disk, File, Folder};
 use crate::error::{Error, Result, ResultExt};
-use crate::format::block::{Envelope, Framing};
+use crate::format::block::Envelope;
 use crate::format::control::JournalHeader;
 use crate::format::history::WriteId;
 use crate::format::manifest::State;
 use crate::format::{decode, names};
 use crate::threads::unpoisoned;
 
-const HEADER_ROOM: u64 = 4096;
 const MISSING: &str = "writes that had been synced are unreadable or missing";
 
 pub struct JournalFile {
@@ -115,8 +114,7 @@ impl JournalFiles {
 }
 
 fn read_header(file: &Arc<File>) -> Result<Option<JournalHeader>> {
-    let framing = Framing { envelope: Envelope::Private, file_id: 0 };
-    let mut blocks = BlockReader::new(file.clone(), framing, 0..HEADER_ROOM);
+    let mut blocks = BlockReader::for_header(file, Envelope::Private);
     let Some(block) = blocks.read().none_if_damaged()?.flatten() else { return Ok(None) };
     decode::journal_header(&block, &file.path).none_if_damaged()
 }

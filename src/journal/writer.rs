@@ -12,7 +12,7 @@ use crate::format::control::{JournalHeader, encode_header};
 use crate::format::history::WriteId;
 use crate::format::manifest::Contents;
 use crate::format::names;
-use crate::format::record::{Record, WriteHeader};
+use crate::format::record::{RecordHead, WriteHeader};
 use crate::threads::unpoisoned;
 
 /// A large batch goes to the file in pieces of this length. Any other write is one system call.
@@ -56,7 +56,7 @@ impl JournalWriter {
         &mut self,
         seq: u64,
         synced_seq: u64,
-        records: impl Iterator<Item = (Record<'a>, &'a [u8])>,
+        records: impl Iterator<Item = (RecordHead<'a>, &'a [u8])>,
     ) -> Result<()> {
         self.packer.write_header = WriteHeader { seq, synced_seq, ordinal: 0, last: false };
         for (record, data) in records {

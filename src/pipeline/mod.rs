@@ -1,10 +1,10 @@
 //! Loading and exporting in bulk. Needs the feature `pipeline`.
 //!
 //! ```text
-//! source -> readers -> bounded queue -> transform -> bounded queue -> one sink
+//! source -> bounded queue -> read and transform -> bounded queue -> one sink
 //! ```
 //!
-//! Readers and the transform run on all cores, yet records reach the sink in the order of the
+//! Reading and the transform run on all cores, yet records reach the sink in the order of the
 //! source. The queues are bounded in bytes, and a value over 4 MiB passes through them as a stream.
 //!
 //! ```
@@ -30,13 +30,13 @@
 mod access;
 mod checked;
 mod dump;
+mod feed;
 mod files;
 mod glob;
 mod json;
 mod key_table;
 mod lines;
 mod nesting;
-mod queue;
 mod record;
 mod resume;
 mod rolling;

@@ -93,7 +93,7 @@ impl<'a> Pipeline<'a> {
         Self { on_rejection: Box::new(report), ..self }
     }
 
-    /// How many threads read, and how many transform, from 1 to 256. Default: one for each core.
+    /// How many threads read and transform, from 1 to 256. Default: one for each core.
     ///
     /// Where the system refuses a thread, the run goes on with fewer, or with none but the caller's.
     pub fn threads(self, count: usize) -> Self {

@@ -1,15 +1,12 @@
-//! The stages between a pipeline's source and its sink, and their threads.
+//! The stages between a pipeline's source and its sink.
 
-use std::sync::{Arc, mpsc};
-use std::thread::{self, Scope};
-
+use super::feed::Feed;
 use super::json;
-use super::queue::Queue;
 use super::record::{Content, Item, Record};
 use super::resume::Resume;
 use super::source::{Items, Keys};
 use crate::error::{Result, catch_panic};
-use crate::threads::spawn;
+use crate::threads::{InOrder, Pool};
 
 pub(super) type Transform<'a> = Box<dyn Fn(Record) -> Result<Vec<Record>> + Sync + 'a>;
 
@@ -25,13 +22,6 @@ pub(super) struct Stages<'a> {
     pub transform: Option<Transform<'a>>,
 }
 
-#[derive(Default)]
-struct Queues {
-    listed: Arc<Queue>,
-    loaded: Queue,
-    transformed: Queue,
-}
-
 impl Stages<'_> {
     /// Hands what becomes of each item to `deliver`, in order and on this thread.
     pub fn run(
@@ -40,78 +30,34 @@ impl Stages<'_> {
         threads: usize,
         mut deliver: impl FnMut(Item) -> Result<()>,
     ) -> Result<()> {
-        let queues = Queues::default();
-        thread::scope(|scope| {
-            let outcome = catch_panic(|| {
-                let Some(feeder) = self.start_threads(scope, &queues, threads) else {
-                    return self.run_alone(items, deliver);
-                };
-                // The feeder waits for this, so it cannot have gone.
-                let _ = feeder.send(items);
-                let last =
-                    if self.transform.is_some() { &queues.transformed } else { &queues.loaded };
-                while let Ok(mut batch) = last.take() {
-                    batch.items.drain(..).try_for_each(&mut deliver)?;
-                }
-                Ok(())
-            });
-            [&*queues.listed, &queues.loaded, &queues.transformed]
-                .into_iter()
-                .for_each(Queue::abort);
-            outcome
-        })
-    }
-
-    /// Returns the way to hand the source to its thread, or `None` if some stage got no thread.
-    fn start_threads<'scope>(
-        &'scope self,
-        scope: &'scope Scope<'scope, '_>,
-        queues: &'scope Queues,
-        threads: usize,
-    ) -> Option<mpsc::Sender<Items>> {
-        let (feeder, source) = mpsc::channel();
-        let listed = queues.listed.clone();
-        // Not joined: after a failure it may be waiting on its input for ever, and it holds nothing
-        // else.
-        spawn("gzstore-source", move || {
-            if let Ok(items) = source.recv() {
-                feed(items, &listed);
-            }
-        })
-        .ok()?;
-        let start_workers = || {
-            let read = || {
-                work(&queues.listed, &queues.loaded, |turn, items| {
-                    let items = Vec::from_iter(items.into_iter().map(|item| self.read(item)));
-                    if self.resume.is_some() && queues.loaded.await_turn(turn) {
-                        return items.into_iter().map(|item| self.settle(item)).collect();
-                    }
-                    items
-                })
-            };
-            let transform =
-                || work(&queues.loaded, &queues.transformed, |_, items| self.transform(items));
-            thread::Builder::new().spawn_scoped(scope, read).ok()?;
-            if self.transform.is_some() {
-                thread::Builder::new().spawn_scoped(scope, transform).ok()?;
-            }
-            Some(())
+        let process =
+            |items: Vec<Item>| self.transform(items.into_iter().map(|item| self.read(item)));
+        let mut deliver_all = |items: Vec<Item>| {
+            catch_panic(|| {
+                items.into_iter().flat_map(|item| self.settle(item)).try_for_each(&mut deliver)
+            })
         };
-        start_workers()?;
-        for _ in 1..threads {
-            if start_workers().is_none() {
-                break;
+        let feed = match Feed::start(items) {
+            Ok(feed) => feed,
+            Err(mut items) => {
+                return catch_panic(|| items.try_for_each(|item| deliver_all(process(vec![item]))));
             }
-        }
-        Some(feeder)
-    }
-
-    fn run_alone(&self, items: Items, mut deliver: impl FnMut(Item) -> Result<()>) -> Result<()> {
-        for item in items {
-            let item = self.settle(self.read(item));
-            self.transform(vec![item]).into_iter().try_for_each(&mut deliver)?;
-        }
-        Ok(())
+        };
+        Pool::scoped(threads, |pool| {
+            let mut running = InOrder::new();
+            loop {
+                // Waiting for the source must not hold back what is under way.
+                let next =
+                    if running.len() == 0 { feed.wait_for_batch() } else { feed.ready_batch() };
+                if let Some((batch, bytes)) = next {
+                    running.push(pool, move || Ok((process(batch), bytes)));
+                    continue;
+                }
+                let Some((items, bytes)) = running.next().transpose()? else { return Ok(()) };
+                deliver_all(items)?;
+                feed.release(bytes);
+            }
+        })
     }
 
     fn read(&self, item: Item) -> Item {
@@ -149,21 +95,22 @@ impl Stages<'_> {
     }
 
     /// Decides on a record whose key existed. This must see the items in the source's order.
-    fn settle(&self, item: Item) -> Item {
-        match (item, &self.resume) {
+    fn settle(&self, item: Item) -> impl Iterator<Item = Item> {
+        let (single, several) = match (item, &self.resume) {
             (Item::Existing(record, hash), Some(resume)) => {
-                match catch_panic(|| resume.comes_after_stored_value(&record.key, hash)) {
-                    Ok(true) => Item::Record(record),
-                    Ok(false) => Item::Skipped,
-                    Err(error) => Item::from_error(record.describe(), error),
+                match resume.comes_after_stored_value(&record.key, hash) {
+                    Ok(true) => (None, self.transform([Item::Record(record)].into_iter())),
+                    Ok(false) => (Some(Item::Skipped), Vec::new()),
+                    Err(error) => (Some(Item::from_error(record.describe(), error)), Vec::new()),
                 }
             }
-            (item, _) => item,
-        }
+            (item, _) => (Some(item), Vec::new()),
+        };
+        single.into_iter().chain(several)
     }
 
-    fn transform(&self, items: Vec<Item>) -> Vec<Item> {
-        let Some(transform) = &self.transform else { return items };
+    fn transform(&self, items: impl ExactSizeIterator<Item = Item>) -> Vec<Item> {
+        let Some(transform) = &self.transform else { return items.collect() };
         let mut out = Vec::with_capacity(items.len());
         for item in items {
             let Item::Record(record) = item else {
@@ -182,36 +129,5 @@ impl Stages<'_> {
             }
         }
         out
-    }
-}
-
-fn feed(mut items: Items, queue: &Queue) {
-    let mut turn = 0;
-    while let Some(item) =
-        catch_panic(|| Ok(items.next())).unwrap_or_else(|panic| Some(Item::Failed(panic)))
-    {
-        let failed = matches!(item, Item::Failed(_));
-        if !queue.push(turn, [item]) {
-            return;
-        }
-        turn += 1;
-        if failed {
-            break;
-        }
-    }
-    // It may hold a snapshot, whose files should go before the run returns.
-    drop(items);
-    queue.close(turn);
-}
-
-fn work(input: &Queue, output: &Queue, process: impl Fn(u64, Vec<Item>) -> Vec<Item>) {
-    loop {
-        match input.take() {
-            Ok(mut batch) => {
-                output.push(batch.turn, process(batch.turn, std::mem::take(&mut batch.items)));
-            }
-            Err(Some(total)) => return output.close(total),
-            Err(None) => return,
-        }
     }
 }

@@ -1,7 +1,8 @@
 //! What all of a store's segments share.
 
-use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, Weak};
+
+use quick_cache::sync::Cache;
 
 use super::probe::{self, Probe, read_dictionary};
 use crate::blocks::{Dictionary, Encoding};
@@ -18,35 +19,19 @@ const MAX_OPEN_FILES: usize = 32;
 pub struct Env {
     pub disk: Disk,
     pub codecs: CodecFactory,
-    /// By their segments' fingerprints, oldest first.
-    files: Mutex<VecDeque<(u64, Arc<File>)>>,
+    /// By their segments' fingerprints.
+    pub(super) open_files: Cache<u64, Arc<File>>,
     encodings: Mutex<Vec<Weak<Encoding>>>,
 }
 
 impl Env {
     pub fn new(disk: Disk, codecs: CodecFactory) -> Arc<Self> {
-        Arc::new(Self { disk, codecs, files: Mutex::default(), encodings: Mutex::default() })
-    }
-
-    pub(super) fn cached_file(
-        &self,
-        fingerprint: u64,
-        open: impl FnOnce() -> Result<Arc<File>>,
-    ) -> Result<Arc<File>> {
-        if let Some((_, file)) = lock(&self.files).iter().find(|(key, _)| *key == fingerprint) {
-            return Ok(file.clone());
-        }
-        let file = open()?;
-        let mut files = lock(&self.files);
-        if files.len() == MAX_OPEN_FILES {
-            files.pop_front();
-        }
-        files.push_back((fingerprint, file.clone()));
-        Ok(file)
-    }
-
-    pub(super) fn close_file(&self, fingerprint: u64) {
-        lock(&self.files).retain(|(key, _)| *key != fingerprint);
+        Arc::new(Self {
+            disk,
+            codecs,
+            open_files: Cache::new(MAX_OPEN_FILES),
+            encodings: Mutex::default(),
+        })
     }
 
     /// What decompresses the blocks of a segment. Segments that agree share one.

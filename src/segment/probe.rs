@@ -13,9 +13,6 @@ use crate::format::history::History;
 use crate::format::manifest::SegmentMeta;
 use crate::format::names::SegmentName;
 
-/// A header takes about a hundred bytes.
-const HEADER_ROOM: u64 = 4096;
-
 /// The files in `segments/` that are named as segments are. Others are none of our business.
 pub fn list(disk: &Disk) -> Result<BTreeSet<SegmentName>> {
     Ok(disk.list(Folder::Segments)?.iter().filter_map(|name| SegmentName::parse(name)).collect())
@@ -84,8 +81,7 @@ pub fn compare(file: &Arc<File>, meta: &SegmentMeta, history: &History) -> Resul
 
 /// `None` if the header is damaged, or names another codec than the file's name does.
 pub fn read_header(file: &Arc<File>, name: &SegmentName) -> Result<Option<SegmentHeader>> {
-    let framing = Framing { envelope: name.envelope(), file_id: 0 };
-    let mut blocks = BlockReader::new(file.clone(), framing, 0..HEADER_ROOM);
+    let mut blocks = BlockReader::for_header(file, name.envelope());
     let Some(block) = blocks.read().none_if_damaged()?.flatten() else { return Ok(None) };
     let header = decode::segment_header(&block, &file.path).none_if_damaged()?;
     Ok(header.filter(|header| header.settings.codec == name.codec))

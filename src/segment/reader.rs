@@ -20,11 +20,11 @@ const PAGE_LEN: usize = 4096;
 /// The file is opened when it is first read, and only if it proves to be this segment.
 pub struct Segment {
     pub meta: SegmentMeta,
-    source: Arc<Source>,
+    backing: Arc<Backing>,
 }
 
 /// The way to a segment's bytes, which outlasts changes of its counts.
-struct Source {
+struct Backing {
     env: Arc<Env>,
     history: Arc<History>,
     path: PathBuf,
@@ -38,13 +38,13 @@ struct Source {
     encoding: OnceLock<Arc<Encoding>>,
 }
 
-impl Drop for Source {
+impl Drop for Backing {
     fn drop(&mut self) {
-        self.env.close_file(self.fingerprint);
+        self.env.open_files.remove(&self.fingerprint);
     }
 }
 
-impl Source {
+impl Backing {
     fn new(env: &Arc<Env>, history: &Arc<History>, meta: &SegmentMeta) -> Self {
         Self {
             env: env.clone(),
@@ -62,27 +62,27 @@ impl Source {
 
 impl Segment {
     pub fn new(env: &Arc<Env>, history: &Arc<History>, meta: SegmentMeta) -> Arc<Self> {
-        Arc::new(Self { source: Arc::new(Source::new(env, history, &meta)), meta })
+        Arc::new(Self { backing: Arc::new(Backing::new(env, history, &meta)), meta })
     }
 
     /// A segment in a file that the caller vouches for.
     pub fn in_file(env: &Arc<Env>, meta: SegmentMeta, file: Arc<File>) -> Self {
-        let mut source = Source::new(env, &Arc::default(), &meta);
-        (source.path, source.given) = (file.path.clone(), Some(file));
-        Self { source: Arc::new(source), meta }
+        let mut backing = Backing::new(env, &Arc::default(), &meta);
+        (backing.path, backing.given) = (file.path.clone(), Some(file));
+        Self { backing: Arc::new(backing), meta }
     }
 
     /// The same file with other counts, or with more of it committed.
     pub fn updated(&self, meta: SegmentMeta) -> Arc<Self> {
-        let old = &self.source;
+        let old = &self.backing;
         if meta.len == self.meta.len {
-            return Arc::new(Self { meta, source: old.clone() });
+            return Arc::new(Self { meta, backing: old.clone() });
         }
-        let mut source = Source::new(&old.env, &old.history, &meta);
+        let mut backing = Backing::new(&old.env, &old.history, &meta);
         let mut maps = old.earlier_map.iter().chain(old.map.get().into_iter().flatten());
-        source.earlier_map = maps.find(|map| map.len() as u64 >= meta.len / 4 * 3).cloned();
-        source.encoding = old.encoding.clone();
-        Arc::new(Self { meta, source: Arc::new(source) })
+        backing.earlier_map = maps.find(|map| map.len() as u64 >= meta.len / 4 * 3).cloned();
+        backing.encoding = old.encoding.clone();
+        Arc::new(Self { meta, backing: Arc::new(backing) })
     }
 
     /// Keeps the bytes readable whatever becomes of the file's name. A map does that without a file
@@ -93,11 +93,11 @@ impl Segment {
 
     #[inline]
     fn map(&self) -> Result<Option<&Arc<Map>>> {
-        if let Some(map) = self.source.map.get() {
+        if let Some(map) = self.backing.map.get() {
             return Ok(map.as_ref());
         }
         let map = self.file()?.map(self.meta.len).map(Arc::new);
-        Ok(self.source.map.get_or_init(|| map).as_ref())
+        Ok(self.backing.map.get_or_init(|| map).as_ref())
     }
 
     /// Checks that the file is there, and has all of the committed part.
@@ -112,7 +112,7 @@ impl Segment {
 
     /// Opens whichever file has the segment's name, and says how it compares.
     pub fn find(&self) -> Result<Option<(Arc<File>, Likeness)>> {
-        let disk = &self.source.env.disk;
+        let disk = &self.backing.env.disk;
         let (name, draft) = (self.meta.name.to_string(), names::draft(self.meta.id()));
         // A segment keeps its draft's name until just after its commit, so it may move as we look.
         let places = [(Folder::Segments, &name), (Folder::Segments, &draft), (Folder::Tmp, &name)];
@@ -120,7 +120,7 @@ impl Segment {
             if let Some(file) = disk.open(folder, name).none_if_missing()? {
                 let file = Arc::new(file);
                 disk.restrict_to(file.status()?.mode);
-                let likeness = probe::compare(&file, &self.meta, &self.source.history)?;
+                let likeness = probe::compare(&file, &self.meta, &self.backing.history)?;
                 return Ok(Some((file, likeness)));
             }
         }
@@ -129,7 +129,7 @@ impl Segment {
 
     /// Whether the manifest has come to list a compacted segment in this one's place.
     fn is_replaced(&self) -> Result<bool> {
-        let bytes = self.source.env.disk.read_manifest()?.unwrap_or_default();
+        let bytes = self.backing.env.disk.read_manifest()?.unwrap_or_default();
         let decoded = decode::manifest(&bytes, self.path()).none_if_damaged()?;
         let mut listed = decoded.iter().flat_map(|(manifest, _)| &manifest.segments);
         Ok(listed.any(|meta| meta.name.replaces(&self.meta.name)))
@@ -140,14 +140,14 @@ impl Segment {
             Some((file, Likeness::Same)) => return Ok(file),
             found => found,
         };
-        if let Some(Some(map)) = self.source.map.get() {
-            return Ok(Arc::new(File::from_map(self.source.path.clone(), map.clone())));
+        if let Some(Some(map)) = self.backing.map.get() {
+            return Ok(Arc::new(File::from_map(self.backing.path.clone(), map.clone())));
         }
         let reason = match found {
             Some((file, Likeness::Partial)) => return Ok(file),
             Some(_) => "the file is another store's, or from a copy that was written to since",
             None if self.is_replaced()? => {
-                return Err(Error::Stale { path: self.source.path.clone() });
+                return Err(Error::Stale { path: self.backing.path.clone() });
             }
             None => "the file is missing",
         };
@@ -157,11 +157,11 @@ impl Segment {
 
 impl BlockFile for Segment {
     fn path(&self) -> &Path {
-        &self.source.path
+        &self.backing.path
     }
 
     fn framing(&self) -> Framing {
-        self.source.framing
+        self.backing.framing
     }
 
     fn position(&self) -> u64 {
@@ -169,9 +169,13 @@ impl BlockFile for Segment {
     }
 
     fn file(&self) -> Result<Arc<File>> {
-        match &self.source.given {
+        match &self.backing.given {
             Some(file) => Ok(file.clone()),
-            None => self.source.env.cached_file(self.source.fingerprint, || self.open()),
+            None => self
+                .backing
+                .env
+                .open_files
+                .get_or_insert_with(&self.backing.fingerprint, || self.open()),
         }
     }
 
@@ -179,8 +183,8 @@ impl BlockFile for Segment {
     fn bytes(&self, offset: u64, len: usize) -> Result<Cow<'_, [u8]>> {
         let len = self.meta.len.saturating_sub(offset).min(len as u64) as usize;
         let covers = |map: &&Arc<Map>| offset + len as u64 <= map.len() as u64;
-        let map = match self.source.earlier_map.as_ref().filter(covers) {
-            _ if !self.source.env.disk.uses_maps() => None,
+        let map = match self.backing.earlier_map.as_ref().filter(covers) {
+            _ if !self.backing.env.disk.uses_maps() => None,
             Some(map) => Some(map),
             None => self.map()?.filter(covers),
         };
@@ -194,10 +198,10 @@ impl BlockFile for Segment {
 
     #[inline]
     fn encoding(&self) -> Result<Option<&Encoding>> {
-        if let Some(encoding) = self.source.encoding.get() {
+        if let Some(encoding) = self.backing.encoding.get() {
             return Ok(Some(encoding));
         }
-        let encoding = self.source.env.encoding(&self.meta, || self.file())?;
-        Ok(Some(self.source.encoding.get_or_init(|| encoding)))
+        let encoding = self.backing.env.encoding(&self.meta, || self.file())?;
+        Ok(Some(self.backing.encoding.get_or_init(|| encoding)))
     }
 }

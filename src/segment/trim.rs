@@ -29,7 +29,7 @@ pub fn trim(disk: &Disk, segment: &Segment) -> Result<()> {
         None => {
             let draft = names::draft(disk::new_id());
             let (copy, guard) = TempName::create(disk, Folder::Segments, draft.clone())?;
-            copy.copy_from(&found, len.min(meta.len), |_| Ok(()))?;
+            copy.copy_from(&found, 0..len.min(meta.len), |_| Ok(()))?;
             (copy, Some((draft, guard)))
         }
     };

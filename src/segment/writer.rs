@@ -124,11 +124,6 @@ impl SegmentWriter {
         Ok(())
     }
 
-    /// Syncs a long draft before its commit, which other writers have to wait for.
-    pub fn sync_early(&self) -> Result<()> {
-        self.file.sync()
-    }
-
     #[track_caller]
     pub fn sync(&self) -> Result<()> {
         self.file.sync()

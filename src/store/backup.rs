@@ -16,7 +16,13 @@ use crate::progress::Progress;
 pub fn backup(view: &View, destination: &Path, progress: &Progress) -> Result<()> {
     view.check()?;
     let version = &view.version;
-    if version.disk().at(destination)?.list(Folder::Root)?.iter().any(|name| name != "lost+found") {
+    if version
+        .disk()
+        .for_folder(destination)?
+        .list(Folder::Root)?
+        .iter()
+        .any(|name| name != "lost+found")
+    {
         return Err(Error::io("back up into", destination, ErrorKind::DirectoryNotEmpty.into()));
     }
     let disk = version.disk().create_copy_at(destination)?;
@@ -30,14 +36,14 @@ pub fn backup(view: &View, destination: &Path, progress: &Progress) -> Result<()
     progress.expect(version.segments.iter().map(|segment| segment.meta.len).sum());
     for segment in version.segments.iter() {
         let copy = disk.create(Folder::Segments, &segment.meta.name.to_string())?;
-        copy.copy_from(&*segment.file()?, segment.meta.len, |bytes| progress.advance(bytes))?;
+        copy.copy_from(&*segment.file()?, 0..segment.meta.len, |bytes| progress.advance(bytes))?;
         // Or a power cut could tear it.
         copy.sync()?;
     }
-    version.with_index(|| version.runs().iter().try_for_each(|run| run.export(disk)))?;
+    version.with_index(|| version.runs().iter().try_for_each(|run| run.copy_to(disk)))?;
     for (journal, end) in view.journals() {
         let copy = disk.create(Folder::Journal, &names::journal(journal.first.seq))?;
-        copy.copy_from(&*journal.file()?, end.len, |_| Ok(()))?;
+        copy.copy_from(&*journal.file()?, 0..end.len, |_| Ok(()))?;
     }
     // Or a power cut could leave a manifest that lists runs whose names are lost.
     disk.sync_folder(Folder::Index)?;

@@ -146,20 +146,17 @@ impl ManifestFile {
 
     fn append(self, change: &Manifest) -> Result<Self> {
         let mut bytes = Vec::new();
-        change.put_entry(&mut bytes, self.checksum);
+        let checksum = change.put_entry(&mut bytes, self.checksum);
         self.file.write(self.len, &bytes)?;
         // This is the commit.
         self.file.sync()?;
-        Ok(Self {
-            len: self.len + bytes.len() as u64,
-            checksum: checksum(self.checksum, &bytes),
-            ..self
-        })
+        Ok(Self { len: self.len + bytes.len() as u64, checksum, ..self })
     }
 
     fn create(disk: &Disk, whole: &Manifest) -> Result<Self> {
         let mut bytes = manifest::preamble();
-        whole.put_entry(&mut bytes, 0);
+        let seed = checksum(0, &bytes);
+        let checksum = whole.put_entry(&mut bytes, seed);
         let mut file = disk.create(Folder::Root, names::NEW_MANIFEST)?;
         file.write(0, &bytes)?;
         // Or a power cut could leave the name on a torn file.
@@ -169,7 +166,7 @@ impl ManifestFile {
         disk.sync_folder(Folder::Root)?;
         file.path = disk.path(Folder::Root, names::MANIFEST);
         let len = bytes.len() as u64;
-        Ok(Self { file, first_len: len, len, checksum: checksum(0, &bytes) })
+        Ok(Self { file, first_len: len, len, checksum })
     }
 }
 

@@ -60,7 +60,9 @@ impl Options {
     /// Where to find the codecs that the store names. Needed only for codecs of your own.
     pub fn codec_factory(mut self, factory: CodecFactory) -> Self {
         self.config.codecs = factory;
-        self.config.codec.iter().for_each(|codec| self.config.codecs.register(codec.clone()));
+        if let Some(codec) = &self.config.codec {
+            self.config.codecs.register(codec.clone());
+        }
         self
     }
 

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use crate::blocks::{BlockFile, Check, Event, walk};
+use crate::blocks::{BlockFile, Check, Event, walk_to_flaw};
 use crate::disk::{Disk, Folder};
 use crate::error::{Error, Result};
 use crate::format::manifest::{Contents, Manifest, SegmentMeta, State, Usage};
@@ -196,19 +196,15 @@ impl Version {
 fn build_index(disk: &Disk, segments: &[Arc<Segment>]) -> Result<(Vec<Arc<Run>>, Vec<Contents>)> {
     let (mut spool, mut contents) = (Spool::new(disk), Vec::new());
     for segment in segments {
-        contents.push(walk(
-            &**segment,
-            0..segment.meta.len,
-            Check::Directory,
-            |event| match event {
+        contents.push(walk_to_flaw(&**segment, 0..segment.meta.len, Check::Directory, |event| {
+            match event {
                 Event::Record { key, address, .. } => {
                     spool.push(key, address);
                     spool.spill_if_full()
                 }
-                Event::Flaw(flaw) => Err(flaw.error(segment.path())),
                 _ => Ok(()),
-            },
-        )?);
+            }
+        })?);
     }
     Ok((spool.finish()?, contents))
 }

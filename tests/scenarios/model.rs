@@ -160,7 +160,8 @@ fn run(operations: Vec<Operation>) {
             Operation::Delete(key) => {
                 store.delete(&key).unwrap();
                 model.remove(&key);
-                assert!(!store.contains(&key).unwrap() && store.get(&key).unwrap().is_none());
+                assert!(!store.contains(&key).unwrap());
+                assert_eq!(store.get(&key).unwrap(), None);
             }
             Operation::Write(writes) => {
                 let mut batch = Batch::new();
@@ -236,7 +237,8 @@ fn run(operations: Vec<Operation>) {
             }
         }
         let stats = store.stats().unwrap();
-        assert_eq!(stats.keys, model.len() as u64);
+        assert_eq!([stats.keys, store.len().unwrap()], [model.len() as u64; 2]);
+        assert_eq!(store.is_empty().unwrap(), model.is_empty());
         assert_eq!(
             stats.raw_bytes as usize,
             model.values().map(|(value, _)| value.len()).sum::<usize>()

@@ -34,7 +34,8 @@ fn prints_the_log_and_then_the_live_values(options: Options, test: &[&str], prin
         .for_each(|(number, value)| store.put((number % 400).to_string(), value).unwrap());
     store.delete("300").unwrap();
     store.flush().unwrap();
-    assert!(segments(&root).len() > 3 && !store.stats().unwrap().live_only);
+    assert!(segments(&root).len() > 3);
+    assert!(!store.stats().unwrap().live_only);
     tool(test, &segments(&root));
     assert!(
         tool(print, &segments(&root))

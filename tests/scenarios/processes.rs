@@ -39,7 +39,8 @@ fn start(name: &str, store: &Path, limits: Option<&str>) -> Child {
 fn finish(child: Child) -> String {
     let output = child.wait_with_output().unwrap();
     let text = String::from_utf8(output.stdout).unwrap();
-    assert!(output.status.success() && text.contains("1 passed"), "{text}");
+    assert!(output.status.success(), "{text}");
+    assert!(text.contains("1 passed"), "{text}");
     text
 }
 

@@ -100,3 +100,19 @@ fn a_value_past_four_gibibytes_streams_but_is_an_error_to_get_without_the_memory
     assert_eq!(tail, b"\0end");
     crate::processes::run_limited("without memory", root.path(), "-v 2000000");
 }
+
+#[test]
+fn a_panic_in_a_values_reader_leaves_the_store_working() {
+    struct Panicking;
+    impl std::io::Read for Panicking {
+        fn read(&mut self, _: &mut [u8]) -> std::io::Result<usize> {
+            panic!("no more")
+        }
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let store = GzStore::open(folder.path()).unwrap();
+    let failed = store.put_from("long", std::io::repeat(b'x').take(20 << 20).chain(Panicking));
+    assert!(matches!(failed, Err(gzstore::Error::Input(_))), "{failed:?}");
+    store.put("short", "value").unwrap();
+    assert_eq!(store.len().unwrap(), 1);
+}

@@ -17,7 +17,7 @@ pub use system::Os;
 
 use super::map::Map;
 use super::process::Process;
-use super::seam::{Lock, RawFile, Space, Status};
+use super::seam::{FileStatus, Lock, RawFile, Space};
 
 struct Locked {
     file: File,
@@ -34,7 +34,7 @@ impl Drop for Locked {
 }
 
 impl RawFile for File {
-    fn status(&self) -> io::Result<Status> {
+    fn status(&self) -> io::Result<FileStatus> {
         system::status(self)
     }
 

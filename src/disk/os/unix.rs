@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use rustix::fs::{self, AtFlags, CWD, Dir, OFlags};
 
-use crate::disk::seam::{Access, FileSystem, Lock, Mode, Permissions, RawFile, Space, Status};
+use crate::disk::seam::{Access, FileStatus, FileSystem, Lock, Mode, Permissions, RawFile, Space};
 
 #[derive(Default)]
 pub struct Os {
@@ -96,7 +96,7 @@ impl FileSystem for Os {
         Ok(names)
     }
 
-    fn status(&self, path: &Path) -> io::Result<Status> {
+    fn status(&self, path: &Path) -> io::Result<FileStatus> {
         let (base, path) = self.resolve(path);
         Ok(convert(fs::statat(base, path, AtFlags::empty())?))
     }
@@ -110,8 +110,8 @@ impl FileSystem for Os {
 
 // The fields' types differ between systems.
 #[allow(clippy::unnecessary_cast)]
-fn convert(stat: fs::Stat) -> Status {
-    Status {
+fn convert(stat: fs::Stat) -> FileStatus {
+    FileStatus {
         len: stat.st_size as u64,
         links: stat.st_nlink as u64,
         inode: (stat.st_dev as u64, stat.st_ino as u64),
@@ -120,7 +120,7 @@ fn convert(stat: fs::Stat) -> Status {
     }
 }
 
-pub fn status(file: &File) -> io::Result<Status> {
+pub fn status(file: &File) -> io::Result<FileStatus> {
     Ok(convert(fs::fstat(file)?))
 }
 

@@ -7,7 +7,7 @@ use std::os::windows::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::disk::seam::{Access, FileSystem, Lock, Permissions, RawFile, Space, Status};
+use crate::disk::seam::{Access, FileStatus, FileSystem, Lock, Permissions, RawFile, Space};
 
 /// `FILE_FLAG_BACKUP_SEMANTICS`, without which a folder cannot be opened.
 const OPEN_FOLDER: u32 = 0x0200_0000;
@@ -52,7 +52,7 @@ impl FileSystem for Os {
         fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into())).collect()
     }
 
-    fn status(&self, path: &Path) -> io::Result<Status> {
+    fn status(&self, path: &Path) -> io::Result<FileStatus> {
         fs::metadata(path).map(convert)
     }
 
@@ -61,12 +61,12 @@ impl FileSystem for Os {
     }
 }
 
-fn convert(file: Metadata) -> Status {
+fn convert(file: Metadata) -> FileStatus {
     let inode = (0, file.creation_time());
-    Status { len: file.len(), links: 1, inode, owner: (0, 0), mode: 0o777 }
+    FileStatus { len: file.len(), links: 1, inode, owner: (0, 0), mode: 0o777 }
 }
 
-pub fn status(file: &File) -> io::Result<Status> {
+pub fn status(file: &File) -> io::Result<FileStatus> {
     file.metadata().map(convert)
 }
 

@@ -6,13 +6,13 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::disk::seam::Status;
+use crate::disk::seam::FileStatus;
 
 /// Unsynced bytes are kept or lost in pieces this long, which is short so that small files tear.
 const SECTOR_LEN: usize = 48;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Node {
+pub enum Target {
     Folder,
     File(usize),
 }
@@ -74,13 +74,13 @@ impl Inode {
 /// A change of names. Each half is durable once its folder is synced.
 #[derive(Clone)]
 struct Change {
-    node: Node,
+    target: Target,
     removed: Option<(Arc<Path>, bool)>,
     added: Option<(Arc<Path>, bool)>,
 }
 
-/// Each name's node, and a number that tells the order of creation.
-type Names = BTreeMap<Arc<Path>, (Node, usize)>;
+/// Each name's target, and a number that tells the order of creation.
+type Names = BTreeMap<Arc<Path>, (Target, usize)>;
 
 #[derive(Clone, Default)]
 pub struct Image {
@@ -93,27 +93,29 @@ pub struct Image {
 }
 
 impl Image {
-    pub fn node(&self, path: &Path) -> io::Result<Node> {
-        let node = if path.parent().is_none() {
-            Some(Node::Folder)
+    pub fn target(&self, path: &Path) -> io::Result<Target> {
+        let target = if path.parent().is_none() {
+            Some(Target::Folder)
         } else {
-            self.cached.get(path).map(|(node, _)| *node)
+            self.cached.get(path).map(|(target, _)| *target)
         };
-        node.ok_or(ErrorKind::NotFound.into())
+        target.ok_or(ErrorKind::NotFound.into())
     }
 
     pub fn bytes(&self, inode: usize) -> &[u8] {
         &self.inodes[inode].cached
     }
 
-    pub fn status(&self, node: Node) -> Status {
-        let Node::File(inode) = node else { return Status { mode: 0o755, ..Status::default() } };
-        Status {
+    pub fn status(&self, target: Target) -> FileStatus {
+        let Target::File(inode) = target else {
+            return FileStatus { mode: 0o755, ..FileStatus::default() };
+        };
+        FileStatus {
             len: self.bytes(inode).len() as u64,
-            links: self.cached.values().filter(|(other, _)| *other == node).count() as u64,
+            links: self.cached.values().filter(|(other, _)| *other == target).count() as u64,
             inode: (0, inode as u64),
             mode: 0o644,
-            ..Status::default()
+            ..FileStatus::default()
         }
     }
 
@@ -123,7 +125,7 @@ impl Image {
 
     /// In the order of creation, which unlike that of random names is the same in every run.
     pub fn list(&self, folder: &Path) -> io::Result<Vec<String>> {
-        self.node(folder)?;
+        self.target(folder)?;
         let mut children =
             Vec::from_iter(self.cached.iter().filter(|(path, _)| path.parent() == Some(folder)));
         children.sort_by_key(|(_, (_, created))| *created);
@@ -139,31 +141,31 @@ impl Image {
         self.changes.push(change);
     }
 
-    pub fn add(&mut self, path: &Path, node: Node) -> io::Result<()> {
-        self.node(path.parent().unwrap_or(path))?;
-        if self.node(path).is_ok() {
+    pub fn add(&mut self, path: &Path, target: Target) -> io::Result<()> {
+        self.target(path.parent().unwrap_or(path))?;
+        if self.target(path).is_ok() {
             return Err(ErrorKind::AlreadyExists.into());
         }
-        self.apply(Change { node, removed: None, added: Some((path.into(), false)) });
+        self.apply(Change { target, removed: None, added: Some((path.into(), false)) });
         Ok(())
     }
 
-    pub fn create_file(&mut self, path: &Path) -> io::Result<Node> {
+    pub fn create_file(&mut self, path: &Path) -> io::Result<Target> {
         self.inodes.push(Arc::default());
-        self.add(path, Node::File(self.inodes.len() - 1))?;
-        self.node(path)
+        self.add(path, Target::File(self.inodes.len() - 1))?;
+        self.target(path)
     }
 
     pub fn remove(&mut self, path: &Path) -> io::Result<()> {
-        self.node(path).map(|node| {
-            self.apply(Change { node, removed: Some((path.into(), false)), added: None })
+        self.target(path).map(|target| {
+            self.apply(Change { target, removed: Some((path.into(), false)), added: None })
         })
     }
 
     pub fn rename(&mut self, from: &Path, to: &Path) -> io::Result<()> {
-        self.node(from).map(|node| {
+        self.target(from).map(|target| {
             self.apply(Change {
-                node,
+                target,
                 removed: Some((from.into(), false)),
                 added: Some((to.into(), false)),
             })
@@ -211,7 +213,7 @@ impl Image {
         };
         for (number, inode) in image.inodes.iter_mut().enumerate() {
             if inode.cached != inode.durable
-                && names.values().any(|(node, _)| *node == Node::File(number))
+                && names.values().any(|(target, _)| *target == Target::File(number))
             {
                 let bytes = inode.after_power_cut(&mut below);
                 *inode =
@@ -225,8 +227,8 @@ impl Image {
 
     /// Every file and its contents, in the order of creation.
     pub fn files(&self) -> Vec<(PathBuf, Vec<u8>)> {
-        let inode = |(path, (node, _)): (&Arc<Path>, &(Node, usize))| {
-            if let Node::File(inode) = *node { Some((inode, path.to_path_buf())) } else { None }
+        let inode = |(path, (target, _)): (&Arc<Path>, &(Target, usize))| {
+            if let Target::File(inode) = *target { Some((inode, path.to_path_buf())) } else { None }
         };
         let mut files = Vec::from_iter(self.cached.iter().filter_map(inode));
         files.sort();
@@ -238,12 +240,12 @@ impl Image {
         let mut image = self.clone();
         let _ = image.remove(path);
         for folder in Vec::from_iter(path.ancestors().skip(1)).into_iter().rev() {
-            if image.add(folder, Node::Folder).is_ok() {
+            if image.add(folder, Target::Folder).is_ok() {
                 image.sync_folder(folder.parent().unwrap_or(folder));
             }
         }
         if let Some(bytes) = bytes
-            && let Ok(Node::File(inode)) = image.create_file(path)
+            && let Ok(Target::File(inode)) = image.create_file(path)
         {
             image.inode(inode).write(0, bytes);
             image.inode(inode).sync();
@@ -263,7 +265,7 @@ impl Change {
             names.remove(path);
         }
         if let Some((path, _)) = self.added.as_ref().filter(|_| whole) {
-            names.insert(path.clone(), (self.node, clock));
+            names.insert(path.clone(), (self.target, clock));
         }
     }
 }

@@ -11,10 +11,10 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 pub use image::Image;
-use image::Node;
+use image::Target;
 
 use super::map::Map;
-use super::seam::{Access, FileSystem, Lock, Permissions, RawFile, Space, Status};
+use super::seam::{Access, FileStatus, FileSystem, Lock, Permissions, RawFile, Space};
 use crate::threads::lock;
 
 /// The place in the source of a call that syncs.
@@ -120,11 +120,11 @@ impl Sim {
 impl FileSystem for Sim {
     fn open(&self, path: &Path, access: Access) -> io::Result<Box<dyn RawFile>> {
         let mut controls = self.controls();
-        let node = match access {
+        let target = match access {
             Access::Create(_) => controls.allocate()?.create_file(path)?,
-            _ => controls.read()?.node(path)?,
+            _ => controls.read()?.target(path)?,
         };
-        Ok(Box::new(SimFile { sim: self.clone(), node, path: path.into() }))
+        Ok(Box::new(SimFile { sim: self.clone(), target, path: path.into() }))
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
@@ -133,11 +133,11 @@ impl FileSystem for Sim {
 
     fn link(&self, from: &Path, to: &Path) -> io::Result<()> {
         let mut controls = self.controls();
-        let node = controls.image.node(from)?;
+        let target = controls.image.target(from)?;
         if controls.no_links {
             Err(ErrorKind::Unsupported.into())
         } else {
-            controls.allocate()?.add(to, node)
+            controls.allocate()?.add(to, target)
         }
     }
 
@@ -147,10 +147,10 @@ impl FileSystem for Sim {
 
     fn create_folder(&self, path: &Path, _: Permissions) -> io::Result<()> {
         let mut controls = self.controls();
-        if controls.image.node(path).is_ok() {
+        if controls.image.target(path).is_ok() {
             Err(ErrorKind::AlreadyExists.into())
         } else {
-            controls.allocate()?.add(path, Node::Folder)
+            controls.allocate()?.add(path, Target::Folder)
         }
     }
 
@@ -158,9 +158,9 @@ impl FileSystem for Sim {
         self.controls().read()?.list(folder)
     }
 
-    fn status(&self, path: &Path) -> io::Result<Status> {
+    fn status(&self, path: &Path) -> io::Result<FileStatus> {
         let controls = self.controls();
-        Ok(controls.image.status(controls.image.node(path)?))
+        Ok(controls.image.status(controls.image.target(path)?))
     }
 
     fn hold(&self, folder: &Path) -> io::Result<(Arc<dyn FileSystem>, Lock)> {
@@ -178,22 +178,22 @@ impl Drop for SimLock {
 
 struct SimFile {
     sim: Sim,
-    node: Node,
+    target: Target,
     path: PathBuf,
 }
 
 impl SimFile {
     fn inode(&self) -> io::Result<usize> {
-        match self.node {
-            Node::File(inode) => Ok(inode),
-            Node::Folder => Err(ErrorKind::IsADirectory.into()),
+        match self.target {
+            Target::File(inode) => Ok(inode),
+            Target::Folder => Err(ErrorKind::IsADirectory.into()),
         }
     }
 }
 
 impl RawFile for SimFile {
-    fn status(&self) -> io::Result<Status> {
-        Ok(self.sim.controls().image.status(self.node))
+    fn status(&self) -> io::Result<FileStatus> {
+        Ok(self.sim.controls().image.status(self.target))
     }
 
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
@@ -229,18 +229,18 @@ impl RawFile for SimFile {
     fn sync(&self) -> io::Result<()> {
         let mut controls = self.sim.controls();
         if controls.strikes(Fault::FailedSync) {
-            if let Node::File(inode) = self.node {
+            if let Target::File(inode) = self.target {
                 controls.change().inode(inode).forget_dirty_pages();
             }
             return Err(io::Error::other("a failed sync"));
         }
-        match self.node {
+        match self.target {
             _ if !controls.runs(Location::caller()) => {}
-            Node::File(inode) => controls.change().inode(inode).sync(),
-            Node::Folder if controls.image.has_unsynced_names(&self.path) => {
+            Target::File(inode) => controls.change().inode(inode).sync(),
+            Target::Folder if controls.image.has_unsynced_names(&self.path) => {
                 controls.change().sync_folder(&self.path);
             }
-            Node::Folder => {}
+            Target::Folder => {}
         }
         Ok(())
     }

@@ -15,7 +15,7 @@ use crate::segment::{Env, Segment};
 use crate::store::open::{Loaded, ManifestStamp, load, require_no_pending_repair, require_store};
 use crate::store::read::View;
 use crate::store::version::Version;
-use crate::threads::Pool;
+use crate::threads::{InOrder, Pool};
 
 /// What [`GzStore::verify`](crate::GzStore::verify) found.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -29,7 +29,7 @@ pub struct VerifyReport {
     pub damage: Vec<Damage>,
 }
 
-pub fn verify(env: &Arc<Env>, pool: &Pool, progress: &Progress) -> Result<VerifyReport> {
+pub fn verify(env: &Arc<Env>, pool: &Pool<'static>, progress: &Progress) -> Result<VerifyReport> {
     require_store(&env.disk)?;
     let mut loaded = load(env, None)?;
     while let Some(Err(error)) = loaded.version.as_ref().map(Version::pin) {
@@ -69,14 +69,16 @@ impl VerifyReport {
     }
 
     /// The journals have been read through by loading them.
-    fn check_runs_and_journals(&mut self, view: &View, pool: &Pool) -> Result<()> {
+    fn check_runs_and_journals(&mut self, view: &View, pool: &Pool<'static>) -> Result<()> {
         view.journals().for_each(|(_, end)| self.count_file(end.len));
         let runs = view.version.runs();
-        let checks =
-            Vec::from_iter(runs.iter().cloned().map(|run| pool.submit(move || run.verify())));
-        for (check, run) in checks.into_iter().zip(runs) {
+        let mut checks = InOrder::new();
+        for run in runs.iter().cloned() {
+            checks.push(pool, move || run.verify());
+        }
+        for (check, run) in checks.zip(runs) {
             self.count_file(run.len);
-            if let Err(error) = check.wait() {
+            if let Err(error) = check {
                 self.damage.push(Damage { bytes: 0..run.len, ..Damage::from_error(error)? });
             }
         }
@@ -87,19 +89,19 @@ impl VerifyReport {
         &mut self,
         segments: &[Arc<Segment>],
         view: Option<&View>,
-        pool: &Pool,
+        pool: &Pool<'static>,
         progress: &Progress,
     ) -> Result<()> {
         progress.expect(segments.iter().map(|segment| segment.meta.len).sum());
         let runs: Arc<[_]> = view.map_or(&[][..], |view| view.version.runs()).into();
-        let submit = |segment: &Arc<Segment>| {
-            let (segment, runs, progress) = (segment.clone(), runs.clone(), progress.clone());
-            pool.submit(move || audit(&segment, &runs, &progress))
-        };
+        let mut audits = InOrder::new();
+        for segment in segments.iter().cloned() {
+            let (runs, progress) = (runs.clone(), progress.clone());
+            audits.push(pool, move || audit(&segment, &runs, &progress));
+        }
         let (mut inspections, mut indexed) = (Vec::new(), Vec::new());
-        for (task, segment) in Vec::from_iter(segments.iter().map(submit)).into_iter().zip(segments)
-        {
-            let (inspection, count) = task.wait()?;
+        for (audited, segment) in audits.zip(segments) {
+            let (inspection, count) = audited?;
             self.count_file(segment.meta.len);
             inspections.push(inspection);
             indexed.push(count);
@@ -128,7 +130,7 @@ impl VerifyReport {
         loaded: &Loaded,
     ) -> Result<()> {
         let (disk, listed, mut extra) = (&env.disk, &loaded.log.manifest, Vec::new());
-        for stray in loaded.log.strays.iter().filter(|stray| !stray.is_replaced(listed)) {
+        for stray in loaded.log.strays.iter().filter(|stray| !stray.is_in_the_past(listed)) {
             let name = stray.name.to_string();
             if let Some(file) = disk.open(Folder::Segments, &name).none_if_missing()? {
                 extra.push(Damage::new(

@@ -44,6 +44,8 @@ impl Maintenance {
             self.writer.flush()?;
             if self.needs_new_dictionary(scope) {
                 self.train()?;
+                // A journal may have taken the old dictionary meanwhile.
+                self.writer.flush()?;
             }
             let plan = self.plan(scope);
             let rewritten = self.rewrite_all(
@@ -100,10 +102,13 @@ impl Maintenance {
                 .count();
             let tombstones =
                 if purged == group.start { Tombstones::Spent } else { Tombstones::Needed };
+            let rebuilds = || self.writer.catalog.index_rebuilds.load(SeqCst);
+            let before = rebuilds();
+            let index_failed = || self.version().index.is_damaged() || rebuilds() != before;
             match self.rewrite(plan, group.clone(), tombstones, progress) {
                 Ok(()) if tombstones == Tombstones::Spent => purged = group.end,
                 Ok(()) => {}
-                Err(error) if !error.is_corrupt() || self.version().index.is_damaged() => {
+                Err(error) if !error.is_corrupt() || index_failed() => {
                     return Err(error);
                 }
                 Err(_) if group.len() > 1 => pending.extend(group.rev().map(|at| at..at + 1)),

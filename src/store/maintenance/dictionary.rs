@@ -49,8 +49,8 @@ impl Maintenance {
             .chain(journaled)
             .sum();
         if raw_bytes >= schedule.train_at_bytes {
-            schedule.train_at_bytes = raw_bytes.saturating_mul(2);
             self.train()?;
+            schedule.train_at_bytes = raw_bytes.saturating_mul(2);
         }
         Ok(())
     }

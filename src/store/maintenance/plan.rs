@@ -13,6 +13,7 @@ pub type Group = Range<usize>;
 const MANY_SMALL: usize = 8;
 /// The manifest lists the segments that one step replaced, and must stay short.
 const MAX_GROUP_LEN: usize = 256;
+const MIN_STREAMED_BYTES: u64 = 1 << 20;
 /// What was written before the first dictionary is recompressed with it, if it is no more than this.
 const MAX_CATCH_UP_BYTES: u64 = 256 << 20;
 
@@ -70,6 +71,15 @@ impl Plan {
         has_codec(meta, &self.settings) && meta.dictionary_id == self.dictionary_id
     }
 
+    /// Whether it holds one long value, which needs no dictionary.
+    fn is_streamed(&self, meta: &SegmentMeta) -> bool {
+        let all = meta.contents.all;
+        has_codec(meta, &self.settings)
+            && meta.dictionary_id == 0
+            && all.values == 1
+            && all.raw_bytes >= MIN_STREAMED_BYTES
+    }
+
     /// The segments that give back the most for the work, apart from the `damaged` ones.
     pub fn background_groups(&self, min_dead_bytes: u64, damaged: &BTreeSet<u64>) -> Vec<Group> {
         let live_bytes = self.live_bytes();
@@ -78,7 +88,9 @@ impl Plan {
         // A tombstone can only go once no older segment has dead values, so shedding them takes all.
         let thorough = damaged.is_empty()
             && self.total(|meta| meta.contents.tombstone_bytes) > live_bytes / 10;
-        let lags = |meta: &SegmentMeta| has_codec(meta, &self.settings) && meta.dictionary_id == 0;
+        let lags = |meta: &SegmentMeta| {
+            has_codec(meta, &self.settings) && meta.dictionary_id == 0 && !self.is_streamed(meta)
+        };
         let catch_up = self.dictionary_id != 0
             && self.segments.last().is_some_and(|last| last.dictionary_id == self.dictionary_id)
             && self.total(|meta| if lags(meta) { meta.len } else { 0 }) <= MAX_CATCH_UP_BYTES;
@@ -101,7 +113,7 @@ impl Plan {
         self.groups(|meta| {
             if self.scope == Scope::Everything
                 || !meta.is_clean()
-                || !self.has_present_encoding(meta)
+                || !(self.has_present_encoding(meta) || self.is_streamed(meta))
             {
                 Verdict::Rewrite
             } else if !self.is_last(meta) && meta.contents.all.values == 0 {

@@ -45,10 +45,10 @@ impl CompactionFilter {
         let (mut keep, mut buffer) = (Vec::new(), Vec::new());
         for block in blocks {
             // Damage is never dropped, even where the directory says that nothing in it is alive.
-            let body = file.at(block.offset, block.body())?;
-            let mut records = file.at(block.offset, Records::of(block))?;
+            let body = file.or_corrupt(block.offset, block.body())?;
+            let mut records = file.or_corrupt(block.offset, Records::of(block))?;
             keep.clear();
-            while let Some((record, place)) = file.at(block.offset, records.read())? {
+            while let Some((record, place)) = file.or_corrupt(block.offset, records.read())? {
                 keep.push(match index::lookup(&self.runs, record.key)? {
                     Some(address) => {
                         points_at(&address, self.segment.position(), block, &record, place)
@@ -142,7 +142,8 @@ impl Maintenance {
             })?;
         }
         let new_runs = spool.finish()?;
-        output.sync_early()?;
+        // Or writers would wait for this at the commit.
+        output.sync()?;
 
         let live_of = |segments: &[Arc<Segment>]| {
             segments.iter().map(|segment| segment.meta.live).sum::<Usage>()

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::log::{Log, Origin, assemble};
+use super::log::{Basis, Log, assemble};
 use crate::disk::{Disk, Folder};
 use crate::error::{Error, Result, ResultExt};
 use crate::format::control::JournalHeader;
@@ -11,6 +11,7 @@ use crate::format::manifest::{Manifest, SegmentMeta};
 use crate::format::{decode, names};
 use crate::index::Run;
 use crate::journal::JournalFiles;
+use crate::segment::probe::Likeness;
 use crate::segment::{Env, Segment};
 use crate::store::version::{Index, Version};
 
@@ -122,11 +123,11 @@ fn load_once(
     }
     let mut damage = Vec::from_iter(log.damage.as_ref().map(Error::duplicate));
 
-    let runs = match log.origin {
-        Origin::Segments if is_tidy.is_some() => {
+    let runs = match log.basis {
+        Basis::Segments if is_tidy.is_some() => {
             Err(Error::corrupt(&path, 0, "the manifest does not match the segments"))
         }
-        Origin::Segments => Err(Error::corrupt(&path, 0, "the manifest is missing or unreadable")),
+        Basis::Segments => Err(Error::corrupt(&path, 0, "the manifest is missing or unreadable")),
         _ => open_runs(disk, &log.manifest, previous),
     };
     let (state, segments) = (log.manifest.state.clone(), segments(env, &log.manifest, previous));
@@ -172,7 +173,10 @@ fn segments(env: &Arc<Env>, manifest: &Manifest, previous: Option<&Version>) -> 
         });
         // A copy of the store has the same identities, but other marks once it is written to.
         let is_prefix = |known: &&Arc<Segment>| {
-            let grown = known.meta.len < meta.len && history.has(known.meta.mark.write);
+            // A backup's segment may end in a write that the original packed with later ones.
+            let grown = known.meta.len < meta.len
+                && history.has(known.meta.mark.write)
+                && matches!(known.find(), Ok(Some((_, Likeness::Same))));
             known.meta.id() == meta.id()
                 && (grown || (known.meta.mark, known.meta.len) == (meta.mark, meta.len))
         };

@@ -3,6 +3,7 @@
 //! `docs/architecture.md` argues each crash case by case.
 
 mod detect;
+mod from_segments;
 mod load;
 mod log;
 mod recover;
@@ -10,6 +11,6 @@ mod sweep;
 
 pub use detect::{require_no_pending_repair, require_store};
 pub use load::{Loaded, ManifestStamp, load, load_sound};
-pub use log::Origin;
+pub use log::Basis;
 pub use recover::{lock, open, recover};
 pub use sweep::set_aside;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::detect::{holds_store, require_no_pending_repair};
 use super::load::load_sound;
-use super::log::Origin;
+use super::log::Basis;
 use super::sweep;
 use crate::blocks::{BlockFile, Encoding};
 use crate::codec::CompressionCodec;
@@ -57,7 +57,7 @@ pub fn recover(env: &Arc<Env>, config: &Config) -> Result<Writer> {
     if let Some(last) = version.segments.last() {
         sweep::keep_unjournaled_tail(&version, last)?;
         trim(&env.disk, last)?;
-        if loaded.log.origin == Origin::Segments {
+        if loaded.log.basis == Basis::Segments {
             // Or a power cut could tear what a killed writer had appended and the rebuild took in.
             last.file()?.sync()?;
         }
@@ -65,7 +65,7 @@ pub fn recover(env: &Arc<Env>, config: &Config) -> Result<Writer> {
 
     let live = (!version.state.counted).then(|| version.count_live()).transpose()?;
     // A change that the last writer appended may be readable and yet not on the disk.
-    let rewrite = !loaded.is_tidy || settings != version.state.settings;
+    let rewrite = !loaded.is_tidy || live.is_some() || settings != version.state.settings;
     let catalog = Arc::new(Catalog::new(version));
     if rewrite {
         catalog.commit(|edit| {
@@ -77,9 +77,9 @@ pub fn recover(env: &Arc<Env>, config: &Config) -> Result<Writer> {
         })?;
     }
     sweep::name_drafts(&catalog.current())?;
-    sweep::segments_and_runs(&catalog.current(), &loaded.log)?;
+    sweep::clear_segments_and_runs(&catalog.current(), &loaded.log)?;
     let writer = Writer::new(catalog, config, encoding)?;
-    sweep::journals(&writer.catalog.current())?;
+    sweep::clear_journals(&writer.catalog.current())?;
     Ok(writer)
 }
 

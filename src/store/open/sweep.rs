@@ -4,7 +4,7 @@
 use std::path::PathBuf;
 
 use super::log::{Log, Stray};
-use crate::blocks::{BlockFile, Check, Event, walk};
+use crate::blocks::{BlockFile, Check, walk_to_flaw};
 use crate::disk::{Disk, Folder};
 use crate::error::{Result, ResultExt};
 use crate::format::names::{self, SegmentName};
@@ -15,6 +15,11 @@ use crate::store::version::Version;
 
 /// Keeps a file in `damaged/`, durably. The caller removes the original.
 pub fn set_aside(disk: &Disk, folder: Folder, name: &str) -> Result<PathBuf> {
+    keep_as(disk, name, |free| disk.link_or_copy(&disk.open(folder, name)?, Folder::Damaged, free))
+}
+
+/// Has `create` make a file in `damaged/`, under a free name that ends in `name`.
+fn keep_as(disk: &Disk, name: &str, create: impl FnOnce(&str) -> Result<()>) -> Result<PathBuf> {
     disk.create_folder(Folder::Damaged)?;
     let (taken, mut free) = (disk.list(Folder::Damaged)?, name.to_owned());
     for number in 1.. {
@@ -23,7 +28,7 @@ pub fn set_aside(disk: &Disk, folder: Folder, name: &str) -> Result<PathBuf> {
         }
         free = format!("{number}-{name}");
     }
-    disk.link_or_copy(&disk.open(folder, name)?, Folder::Damaged, &free)?;
+    create(&free)?;
     // Or a power cut could lose the only name that the file has left.
     for folder in [Folder::Damaged, Folder::Root] {
         disk.sync_folder(folder)?;
@@ -31,8 +36,8 @@ pub fn set_aside(disk: &Disk, folder: Folder, name: &str) -> Result<PathBuf> {
     Ok(disk.path(Folder::Damaged, &free))
 }
 
-/// Keeps a copy of the last segment if what is about to be cut off ends in writes that no journal
-/// has. After a power cut they had not been synced, but a later copy of the file looks the same.
+/// Keeps what is about to be cut off the last segment, if it ends in writes that no journal has.
+/// After a power cut they had not been synced, but a later copy of the file looks the same.
 pub fn keep_unjournaled_tail(version: &Version, last: &Segment) -> Result<()> {
     let Some((file, Likeness::Same)) = last.find()? else { return Ok(()) };
     let Some((mark, _)) = probe::last_mark(&file, last.framing(), last.meta.len)? else {
@@ -40,10 +45,17 @@ pub fn keep_unjournaled_tail(version: &Version, last: &Segment) -> Result<()> {
     };
     let mut known = version.state.history.clone();
     version.journals.iter().for_each(|journal| known.push(journal.last_write()));
-    if !known.has(mark.write) {
-        set_aside(version.disk(), Folder::Segments, &last.meta.name.to_string())?;
+    if known.has(mark.write) {
+        return Ok(());
     }
-    Ok(())
+    let (disk, cut) = (version.disk(), last.meta.len);
+    let copy_tail = |name: &str| {
+        let copy = disk.create(Folder::Damaged, name)?;
+        copy.copy_from(&file, cut..file.len()?, |_| Ok(()))?;
+        // Or a power cut could leave the name without the contents.
+        copy.sync()
+    };
+    keep_as(disk, &format!("from-{cut}-of-{}", last.meta.name), copy_tail).map(drop)
 }
 
 /// Gives their names to the segments that were committed just before a crash.
@@ -59,13 +71,13 @@ pub fn name_drafts(version: &Version) -> Result<()> {
     disk.sync_folder(Folder::Segments)
 }
 
-pub fn segments_and_runs(version: &Version, log: &Log) -> Result<()> {
+pub fn clear_segments_and_runs(version: &Version, log: &Log) -> Result<()> {
     let disk = version.disk();
     // For each segment, once it is needed: whether all its checksums are right.
     let mut intact = vec![None; version.segments.len()];
     for stray in &log.strays {
         let name = stray.name.to_string();
-        if !(stray.is_replaced(&log.manifest)
+        if !(stray.is_in_the_past(&log.manifest)
             && successors_are_intact(version, stray, &mut intact)?)
         {
             set_aside(disk, Folder::Segments, &name).none_if_missing()?;
@@ -104,10 +116,7 @@ fn successors_are_intact(
         if segment.meta.name.first <= stray.name.last && first <= segment.meta.name.last {
             if intact.is_none() {
                 let walked =
-                    walk(&**segment, 0..segment.meta.len, Check::Checksums, |event| match event {
-                        Event::Flaw(flaw) => Err(flaw.error(segment.path())),
-                        _ => Ok(()),
-                    });
+                    walk_to_flaw(&**segment, 0..segment.meta.len, Check::Checksums, |_| Ok(()));
                 *intact = Some(walked.none_if_damaged()?.is_some());
             }
             if *intact == Some(false) {
@@ -119,7 +128,7 @@ fn successors_are_intact(
 }
 
 /// Clears `journal/`, once the writes that follow on from the segments have been moved into them.
-pub fn journals(version: &Version) -> Result<()> {
+pub fn clear_journals(version: &Version) -> Result<()> {
     let disk = version.disk();
     for (first_seq, found) in JournalFiles::open(disk)?.0 {
         if !is_spent(version, first_seq, &found)? {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use crate::blocks::BlockFile;
-use crate::blocks::value::{self, Part};
+use crate::blocks::value::{self, ValuePart};
 use crate::error::Result;
 use crate::format::node::Address;
 use crate::store::time;
@@ -30,7 +30,7 @@ impl Stat {
 
     pub(super) fn read(file: &dyn BlockFile, key: &[u8], address: &Address) -> Result<Self> {
         let block = file.directory(address.offset, 512)?;
-        let part = file.at(address.offset, Part::find(&block, key, address, 0))?;
+        let part = file.or_corrupt(address.offset, ValuePart::find(&block, key, address, 0))?;
         Ok(Self::new(address.len, part.time_ms, part.metadata))
     }
 }
@@ -145,7 +145,7 @@ impl ValueReader {
         loop {
             let (start, offset) = self.starts[at];
             let directory = file.directory(offset, 512)?;
-            let part = file.at(offset, Part::find(&directory, key, address, start))?;
+            let part = file.or_corrupt(offset, ValuePart::find(&directory, key, address, start))?;
             let end = start + part.place.len as u64;
             at += 1;
             if part.more && at == self.starts.len() {

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use super::{Entry, Stat, View};
 use crate::blocks::BlockFile;
-use crate::blocks::value::{self, Part};
+use crate::blocks::value::{self, ValuePart};
 use crate::codec::{CompressionCodec, GzipCodec};
 use crate::error::{Error, Result};
 use crate::format::node::Address;
@@ -111,7 +111,7 @@ impl View {
                 return Err(Error::NotFlushed { path: file.path().into() });
             }
             let block = file.directory(address.offset, 512)?;
-            let part = file.at(address.offset, Part::find(&block, key, address, 0))?;
+            let part = file.or_corrupt(address.offset, ValuePart::find(&block, key, address, 0))?;
             let end = if part.more { address.offset + address.stored } else { block.end() };
             let (version, start) = (&self.version, part.place.start as u64);
             let codec =

@@ -125,6 +125,22 @@ macro_rules! read_methods {
             crate::Scan::new(self.lasting_view())
         }
 
+        /// The number of keys that have a value. The cost does not grow with it.
+        ///
+        /// # Errors
+        /// Those of [every read](crate::GzStore#errors-of-reads).
+        pub fn len(&self) -> crate::Result<u64> {
+            self.read(|view| view.len())
+        }
+
+        /// Whether no key has a value.
+        ///
+        /// # Errors
+        /// Those of [every read](crate::GzStore#errors-of-reads).
+        pub fn is_empty(&self) -> crate::Result<bool> {
+            Ok(self.len()? == 0)
+        }
+
         /// The numbers of keys and bytes. The cost does not grow with the number of keys.
         ///
         /// # Errors

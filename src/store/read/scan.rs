@@ -98,9 +98,9 @@ impl FileRange {
         buffer: &mut Vec<u8>,
         found: &mut VecDeque<Entry>,
     ) -> Result<u64> {
-        let mut records = self.file.at(block.offset, Records::of(block))?;
+        let mut records = self.file.or_corrupt(block.offset, Records::of(block))?;
         let mut live = VecDeque::new();
-        while let Some((record, place)) = self.file.at(block.offset, records.read())? {
+        while let Some((record, place)) = self.file.or_corrupt(block.offset, records.read())? {
             if !record.tombstone
                 && record.value_offset == 0
                 && let Some(address) = view.lookup(record.key)?

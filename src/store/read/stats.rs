@@ -66,6 +66,11 @@ impl Stats {
 }
 
 impl View {
+    pub fn len(&self) -> Result<u64> {
+        let (metas, journaled) = self.usage()?;
+        Ok(metas.iter().map(|meta| meta.live.values).sum::<u64>() + journaled.values)
+    }
+
     /// The segments less what the journals have made dead in them, and the journals' live values.
     fn usage(&self) -> Result<(Vec<SegmentMeta>, Usage)> {
         let version = &self.version;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::error::{Error, Result};
 use crate::format::block::Block;
 use crate::format::node::Address;
-use crate::format::record::{Place, Record};
+use crate::format::record::{Place, RecordHead};
 use crate::index::{self, Cursor, Direction, Merged};
 use crate::journal::{Journal, JournalEnd, TableCursor};
 use crate::store::version::Version;
@@ -73,7 +73,7 @@ pub fn points_at(
     address: &Address,
     position: u64,
     block: &Block<'_>,
-    record: &Record<'_>,
+    record: &RecordHead<'_>,
     place: Place,
 ) -> bool {
     let here = if record.value_offset > 0 {

@@ -109,7 +109,7 @@ impl Harness {
     ) -> Outcome {
         let sim = self.recording(image);
         // A crash is no damage: it costs no rebuild of the index, and a reader needs no recovery.
-        if sim.image().node(&Path::new(STORE).join(names::MANIFEST)).is_ok() {
+        if sim.image().target(&Path::new(STORE).join(names::MANIFEST)).is_ok() {
             verify_clean(&sim, STORE)?;
             one_of(&options(&sim).open_read_only(STORE)?, allowed)?;
             ensure(self.take_history(&sim).len() == 1, || "a reader changed a file".into())?;
@@ -138,7 +138,7 @@ impl Harness {
             };
             let sim = Sim::new(power_cut(&images[at], random));
             let again = || {
-                if sim.image().node(&Path::new(STORE).join(names::MANIFEST)).is_ok() {
+                if sim.image().target(&Path::new(STORE).join(names::MANIFEST)).is_ok() {
                     verify_clean(&sim, STORE)?;
                 }
                 one_of(&options(&sim).open(STORE)?, allowed)
@@ -164,7 +164,7 @@ pub fn one_of(store: &GzStore, allowed: &[Contents]) -> Outcome<Contents> {
 
 /// Repair may save writes from beyond a tear, but must lose none that was synced.
 fn check_repair(image: &Image, allowed: &[Contents]) -> Outcome {
-    if image.node(&Path::new(STORE).join(names::MANIFEST)).is_err() {
+    if image.target(&Path::new(STORE).join(names::MANIFEST)).is_err() {
         return Ok(());
     }
     let (_, repaired) =
@@ -353,9 +353,9 @@ fn leaving_out_any_sync_is_noticed() {
             .and_then(|()| salvage::crash_during_restore(harness, seed))
             .and_then(|()| harness.run(seed))
     };
-    let survey = Harness::default();
-    for_seeds(0..8, |seed| scenarios(&survey, seed));
-    let sites = Vec::from_iter(survey.sites.into_inner().unwrap());
+    let first_pass = Harness::default();
+    for_seeds(0..8, |seed| scenarios(&first_pass, seed));
+    let sites = Vec::from_iter(first_pass.sites.into_inner().unwrap());
     let unnoticed = Mutex::new(Vec::new());
     for_seeds(0..sites.len() as u64, |number| {
         let (site, harness) = (

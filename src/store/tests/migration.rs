@@ -7,6 +7,7 @@ use fastrand::Rng;
 use super::crash::{Harness, one_of, power_cut};
 use super::{Outcome, STORE, contents, ensure, for_seeds, options, verify_clean};
 use crate::disk::sim::{Image, Sim};
+use crate::format::manifest::Manifest;
 
 fn frozen(name: &str) -> Image {
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/format-1").join(name);
@@ -59,4 +60,17 @@ fn a_migration_survives_a_crash_at_every_step() {
         let staged = Path::new(STORE).join("tmp/00000001-00000001-1.gz");
         migrate(image.with_file(&segment, None).with_file(&staged, Some(&bytes)), seed)
     });
+}
+
+#[test]
+fn a_backup_of_format_1_is_counted_when_it_is_first_opened_for_writing() -> Outcome {
+    let sim = Sim::new(frozen("gzip"));
+    options(&sim).open_read_only(STORE)?.backup("/backup")?;
+    options(&sim).open("/backup")?.close()?;
+    let files = sim.image().files();
+    let manifest = files.iter().find(|(path, _)| path == Path::new("/backup/MANIFEST")).unwrap();
+    let (manifest, _) = Manifest::parse(&manifest.1).unwrap();
+    assert!(manifest.state.counted);
+    assert!(manifest.segments.iter().map(|meta| meta.live.values).sum::<u64>() > 80);
+    Ok(())
 }

@@ -64,7 +64,7 @@ impl Appender {
         let table = journal.table();
         let mut addresses = Vec::with_capacity(table.end.records);
         for slice in slices {
-            segment.append(&mut slice.wait()?, &mut |_, address| addresses.push(address))?;
+            segment.append(&mut slice?, &mut |_, address| addresses.push(address))?;
         }
         if addresses.len() != table.end.records {
             return Err(Error::corrupt(

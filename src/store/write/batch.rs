@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::time::SystemTime;
 
 use crate::error::{Error, Result};
-use crate::format::record::Record;
+use crate::format::record::RecordHead;
 use crate::format::{MAX_KEY_LEN, MAX_METADATA_LEN, MAX_VALUE_LEN};
 use crate::store::time;
 
@@ -45,17 +45,17 @@ impl<'a> Attributes<'a> {
         Self { time_ms: Some(time::to_ms(time)), ..self }
     }
 
-    pub(crate) fn record(self, key: &'a [u8]) -> Record<'a> {
+    pub(crate) fn record(self, key: &'a [u8]) -> RecordHead<'a> {
         let time_ms = self.time_ms.unwrap_or_else(|| time::to_ms(SystemTime::now()));
-        Record { key, time_ms, metadata: self.metadata, ..Record::default() }
+        RecordHead { key, time_ms, metadata: self.metadata, ..RecordHead::default() }
     }
 }
 
-pub fn tombstone(key: &[u8]) -> Record<'_> {
-    Record { key, tombstone: true, ..Record::default() }
+pub fn tombstone(key: &[u8]) -> RecordHead<'_> {
+    RecordHead { key, tombstone: true, ..RecordHead::default() }
 }
 
-pub fn check_limits(record: &Record<'_>, value_len: u64) -> Result<()> {
+pub fn check_limits(record: &RecordHead<'_>, value_len: u64) -> Result<()> {
     let limits = [
         ("key", record.key.len() as u64, MAX_KEY_LEN as u64),
         ("metadata", record.metadata.len() as u64, MAX_METADATA_LEN as u64),
@@ -131,15 +131,15 @@ impl Batch {
         self.bytes.len() - bytes.len()..self.bytes.len()
     }
 
-    pub(crate) fn records(&self) -> impl Iterator<Item = (Record<'_>, &[u8])> + Clone {
+    pub(crate) fn records(&self) -> impl Iterator<Item = (RecordHead<'_>, &[u8])> + Clone {
         let now_ms = time::to_ms(SystemTime::now());
         self.operations.iter().map(move |operation| {
-            let record = Record {
+            let record = RecordHead {
                 key: &self.bytes[operation.key.clone()],
                 tombstone: operation.value.is_none(),
                 time_ms: operation.time_ms.unwrap_or(now_ms),
                 metadata: &self.bytes[operation.metadata.clone()],
-                ..Record::default()
+                ..RecordHead::default()
             };
             (record, &self.bytes[operation.value.clone().unwrap_or_default()])
         })

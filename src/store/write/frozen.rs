@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::format::control::Settings;
 use crate::journal::Journal;
 use crate::store::config::block_size;
-use crate::threads::{Pool, Task, lock};
+use crate::threads::{InOrder, Pool, lock};
 
 /// The store's encoding at the moment that work on a journal starts, which lets a new dictionary
 /// reach the journals that are still waiting.
@@ -27,7 +27,7 @@ pub struct Frozen {
     pub journal: Arc<Journal>,
     pub encoding: Arc<LazyEncoding>,
     /// The blocks of each slice of the journal.
-    pub slices: Vec<Task<Vec<u8>>>,
+    pub slices: InOrder<'static, Vec<u8>>,
 }
 
 impl Frozen {
@@ -35,23 +35,23 @@ impl Frozen {
         journal: Arc<Journal>,
         current: Arc<Mutex<Arc<Encoding>>>,
         settings: &Settings,
-        pool: &Pool,
+        pool: &Pool<'static>,
     ) -> Self {
         let encoding = Arc::new(LazyEncoding { current, chosen: OnceLock::new() });
         let table = journal.table();
         let ends = table.cuts.iter().skip(1).chain([&table.end.len]);
-        let submit = |(&start, &end): (&u64, &u64)| {
+        let mut slices = InOrder::new();
+        for (&start, &end) in table.cuts.iter().zip(ends) {
             let (journal, encoding, settings) =
                 (journal.clone(), encoding.clone(), settings.clone());
-            pool.submit(move || {
+            slices.push(pool, move || {
                 let packer = Packer::for_segment(
                     encoding.get().clone(),
                     block_size(&settings, encoding.get()),
                 );
                 pack(&*journal, start..end, packer)
-            })
-        };
-        let slices = table.cuts.iter().zip(ends).map(submit).collect();
+            });
+        }
         drop(table);
         Self { journal, encoding, slices }
     }

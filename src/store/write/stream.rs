@@ -1,26 +1,28 @@
 //! Long values, each built as a segment of its own while other writes go on.
 
-use std::io::Read;
+use std::io::{self, Read};
 use std::sync::atomic::Ordering::SeqCst;
 
 use super::{Writer, check_limits, space};
-use crate::blocks::Packer;
-use crate::error::{Error, Result};
+use crate::blocks::{Encoding, Packer};
+use crate::error::{Error, Result, catch_panic};
 use crate::format::history::WriteId;
 use crate::format::names::SegmentName;
 use crate::format::node::Address;
-use crate::format::record::Record;
+use crate::format::record::RecordHead;
 use crate::segment::SegmentWriter;
 
 fn read_up_to(source: &mut impl Read, len: usize, capacity: usize) -> Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(capacity);
-    source.take(len as u64).read_to_end(&mut bytes).map_err(Error::Input)?;
+    // A panic in the caller's reader says nothing about the store.
+    let read = catch_panic(|| Ok(source.take(len as u64).read_to_end(&mut bytes)));
+    read.unwrap_or_else(|panic| Err(io::Error::other(panic))).map_err(Error::Input)?;
     Ok(bytes)
 }
 
 impl Writer {
     /// Stores what `source` yields and returns its length.
-    pub fn write_from(&self, record: Record<'_>, mut source: impl Read) -> Result<u64> {
+    pub fn write_from(&self, record: RecordHead<'_>, mut source: impl Read) -> Result<u64> {
         check_limits(&record, 0)?;
         self.health.check()?;
         let start = read_up_to(&mut source, self.tuning.stream_threshold, 0)?;
@@ -32,17 +34,19 @@ impl Writer {
     }
 
     /// Stores a value that is not empty.
-    pub fn write_segment(&self, record: Record<'_>, source: impl Read) -> Result<u64> {
+    pub fn write_segment(&self, record: RecordHead<'_>, source: impl Read) -> Result<u64> {
         // The position is a stand-in until the segment is whole.
         let name = SegmentName::fresh(1, &self.settings.codec);
         let (mut segment, address) = self.health.run(|| {
-            let encoding = self.encoding();
+            // A dictionary would gain little, and `compact` may retire it while the value streams.
+            let encoding = Encoding::new(self.encoding().codec.clone(), None);
             let mut segment =
                 SegmentWriter::create(&self.disk, self.store_id, &self.settings, name, &encoding)?;
             let address = self.append_parts(&mut segment, record, source, || {
                 Packer::for_segment(encoding.clone(), 0)
             })?;
-            segment.sync_early()?;
+            // Or other writers would wait for this at the commit.
+            segment.sync()?;
             Ok((segment, address))
         })?;
 
@@ -65,7 +69,7 @@ impl Writer {
     fn append_parts(
         &self,
         segment: &mut SegmentWriter,
-        record: Record<'_>,
+        record: RecordHead<'_>,
         mut source: impl Read,
         packer: impl Fn() -> Packer,
     ) -> Result<Address> {
@@ -90,7 +94,7 @@ impl Writer {
             let mut packer = packer();
             Ok(Some(move || {
                 packer.push(
-                    &Record {
+                    &RecordHead {
                         key: &key,
                         tombstone: false,
                         time_ms,
@@ -108,6 +112,6 @@ impl Writer {
             space::spare_bytes(&self.catalog.current(), self.segment_limit, blocks.len() as u64)?;
             segment.append(&mut blocks, &mut |_, address| whole = address)
         })?;
-        whole.ok_or_else(|| Error::Input(std::io::ErrorKind::UnexpectedEof.into()))
+        whole.ok_or_else(|| Error::Input(io::ErrorKind::UnexpectedEof.into()))
     }
 }

@@ -18,7 +18,7 @@ use crate::error::Result;
 use crate::format::control::{JournalHeader, Settings};
 use crate::format::history::WriteId;
 use crate::format::names;
-use crate::format::record::Record;
+use crate::format::record::RecordHead;
 use crate::journal::{Journal, JournalWriter};
 use crate::store::catalog::{Catalog, Edit};
 use crate::store::config::{Config, Tuning};
@@ -41,7 +41,7 @@ pub struct Writer {
     pub segment_limit: u64,
     pub tuning: Tuning,
     pub health: Arc<Health>,
-    pub pool: Pool,
+    pub pool: Pool<'static>,
     pub(super) epoch: u64,
     /// The last write before this writer's own.
     base: WriteId,
@@ -151,7 +151,7 @@ impl Writer {
     pub fn write<'a>(
         &self,
         mut front: MutexGuard<'_, Front>,
-        records: impl Iterator<Item = (Record<'a>, &'a [u8])> + Clone,
+        records: impl Iterator<Item = (RecordHead<'a>, &'a [u8])> + Clone,
     ) -> Result<()> {
         self.health.check()?;
         let mut put_bytes = 0;

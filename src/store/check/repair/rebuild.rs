@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::report::{self, RepairReport};
 use super::restore::restore;
 use super::salvage::Salvage;
-use super::source::{Source, for_each_source};
+use super::source::{FoundSegment, for_each_source};
 use crate::disk::{self, Disk, Folder, TempName};
 use crate::error::Result;
 use crate::format::history::WriteId;
@@ -19,7 +19,7 @@ use crate::store::catalog::{Catalog, may_have_committed};
 use crate::store::check::Damage;
 use crate::store::check::inspect::{Inspection, inspect};
 use crate::store::config::Config;
-use crate::store::open::{self, Loaded, Origin, load, require_store, set_aside};
+use crate::store::open::{self, Basis, Loaded, load, require_store, set_aside};
 use crate::store::read::View;
 use crate::store::version::Version;
 
@@ -37,7 +37,7 @@ pub fn repair(
         restore(&env, &loaded, backup, &mut report, progress)?;
         loaded = load(&env, None)?;
     }
-    report.end_unconfirmed |= loaded.log.origin == Origin::Segments;
+    report.end_unconfirmed |= loaded.log.basis == Basis::Segments;
     let before = loaded.version.take().map(|version| View::new(Arc::new(version)));
     let mut repair = Repair::new(&env, &loaded, report)?;
     for_each_source(&env, &loaded, progress, |source, inspection| {
@@ -128,7 +128,7 @@ impl<'a> Repair<'a> {
         Ok(())
     }
 
-    fn add_segment(&mut self, source: Source, inspection: Inspection) -> Result<()> {
+    fn add_segment(&mut self, source: FoundSegment, inspection: Inspection) -> Result<()> {
         let (meta, codec) = (&source.meta, self.state.settings.codec.clone());
         if meta.name.first > self.position() + 1 {
             let name = SegmentName::fresh(self.position() + 1, &codec).to_string();
@@ -166,7 +166,7 @@ impl<'a> Repair<'a> {
     /// Adds a last segment with what the journals hold. Its mark is the one that vouches for the log.
     fn add_journals(&mut self) -> Result<()> {
         let (disk, listed) = (&self.env.disk, &self.loaded.log.manifest.state);
-        let (origin, mut last) = (self.loaded.log.origin, listed.history.last());
+        let (basis, mut last) = (self.loaded.log.basis, listed.history.last());
         let mut salvage = self.start_segment(self.position() + 1, &listed.settings.codec, None)?;
         let missing = |report: &mut RepairReport, seq: u64| {
             let path = disk.path(Folder::Journal, &names::journal(seq + 1));
@@ -185,13 +185,13 @@ impl<'a> Repair<'a> {
             let (journal, len) = (found.journal(listed.store_id, first_seq), found.file.len()?);
             let mut inspection = inspect(&journal, len, &Progress::new(), |_, _, _| {})?;
             self.highest_seq = self.highest_seq.max(first_seq).max(inspection.last_seq);
-            let belongs = match origin {
-                Origin::Manifest => !found.is_foreign(listed.store_id, first_seq, last),
-                Origin::RestoredManifest => {
+            let belongs = match basis {
+                Basis::Manifest => !found.is_foreign(listed.store_id, first_seq, last),
+                Basis::RestoredManifest => {
                     first_seq == last.seq + 1 && !found.is_foreign(listed.store_id, first_seq, last)
                 }
                 // The segments that would tie it to the others may be the ones that are lost.
-                Origin::Segments => {
+                Basis::Segments => {
                     found.header.is_none_or(|header| header.store_id == listed.store_id)
                 }
             };
@@ -237,10 +237,10 @@ impl<'a> Repair<'a> {
             self.add_journals()?;
         }
         for stray in &log.strays {
-            if stray.is_replaced(&log.manifest) && !harmed {
+            if stray.is_in_the_past(&log.manifest) && !harmed {
                 // Recovery deletes it.
                 self.leaving.remove(&stray.name);
-            } else if !stray.is_replaced(&log.manifest) {
+            } else if !stray.is_in_the_past(&log.manifest) {
                 let path = disk.path(Folder::Segments, &stray.name.to_string());
                 self.report.damage.push(Damage::new(
                     &path,
@@ -275,7 +275,7 @@ impl<'a> Repair<'a> {
             report.keys_unknown = true;
         }
         // The keys of the later state that was set aside are not compared with the restored ones.
-        report.keys_unknown |= log.origin == Origin::RestoredManifest;
+        report.keys_unknown |= log.basis == Basis::RestoredManifest;
         if harmed {
             report::write_pending(disk, &report, catalog.current().state.marks)?;
             // Or the manifest could list segments whose names are lost.

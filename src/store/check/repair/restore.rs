@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::RepairReport;
-use super::source::{Source, for_each_source};
+use super::source::{FoundSegment, for_each_source};
 use crate::blocks::BlockReader;
 use crate::disk::{self, Disk, File, Folder, TempName};
 use crate::error::{Error, Result, ResultExt};
@@ -58,7 +58,7 @@ pub fn restore(
 
 fn mend(
     disk: &Disk,
-    source: &Source,
+    source: &FoundSegment,
     inspection: &Inspection,
     copy: &Arc<File>,
     report: &mut RepairReport,
@@ -66,7 +66,7 @@ fn mend(
     let draft = names::draft(disk::new_id());
     let (mended, _draft) = TempName::create(disk, Folder::Segments, draft.clone())?;
     if let Some((_, file)) = &source.found {
-        mended.copy_from(file, file.len()?, |_| Ok(()))?;
+        mended.copy_from(file, 0..file.len()?, |_| Ok(()))?;
     }
     let mut restored_bytes = 0;
     for damage in &inspection.damage {

@@ -47,7 +47,7 @@ impl Salvage {
         while let Some(block) = blocks.read_past_damage()? {
             match (block.head.kind, inspection.is_usable(block.offset)) {
                 (Kind::Records, true) => {
-                    let body = file.at(block.offset, block.body())?;
+                    let body = file.or_corrupt(block.offset, block.body())?;
                     self.packer.copy(&block, body, file.framing().envelope)?;
                 }
                 // A tombstone needs only its directory.

@@ -11,9 +11,9 @@ use crate::segment::probe::{self, Likeness, Probe};
 use crate::segment::{Env, Segment};
 use crate::store::check::Damage;
 use crate::store::check::inspect::{Inspection, inspect};
-use crate::store::open::{Loaded, Origin};
+use crate::store::open::{Basis, Loaded};
 
-pub struct Source {
+pub struct FoundSegment {
     /// As the log has it.
     pub meta: SegmentMeta,
     /// The file and its present name, unless it is lost.
@@ -26,7 +26,7 @@ pub struct Source {
     pub is_exact: bool,
 }
 
-impl Source {
+impl FoundSegment {
     pub fn segment(&self, env: &Arc<Env>) -> Option<Segment> {
         let (_, file) = self.found.as_ref()?;
         Some(Segment::in_file(
@@ -42,7 +42,7 @@ pub fn for_each_source(
     env: &Arc<Env>,
     loaded: &Loaded,
     progress: &Progress,
-    mut visit: impl FnMut(Source, Inspection) -> Result<()>,
+    mut visit: impl FnMut(FoundSegment, Inspection) -> Result<()>,
 ) -> Result<()> {
     let (disk, listed) = (&env.disk, &loaded.log.manifest);
     let mut probes = Vec::new();
@@ -52,7 +52,7 @@ pub fn for_each_source(
     probes.sort();
     progress.expect(listed.segments.iter().map(|meta| meta.len).sum());
     for (number, meta) in listed.segments.iter().enumerate() {
-        let mut source = Source {
+        let mut source = FoundSegment {
             meta: meta.clone(),
             found: None,
             len: meta.len,
@@ -74,7 +74,7 @@ pub fn for_each_source(
                     is_last && meta.len > 0 && loaded.journal_files.follow(meta.mark.write.seq);
                 // Otherwise the mark that ended it may be the damage, unless a manifest has that.
                 let open_ended =
-                    loaded.log.origin == Origin::Segments || is_last && loaded.log.damage.is_some();
+                    loaded.log.basis == Basis::Segments || is_last && loaded.log.damage.is_some();
                 if file_len > meta.len && !torn && open_ended {
                     source.len = file_len;
                 } else if file_len > meta.len && !torn {
