@@ -8,7 +8,7 @@ use bzip2::Compression;
 use bzip2::bufread::{self, BzDecoder};
 use bzip2::write::BzEncoder;
 
-use super::bzip2_split::Split;
+use super::bzip2_split::SplitReader;
 use super::stream::{buffered, finishing, joined};
 use super::{
     BufInput, CompressionCodec, Compressor, Decompressor, Input, Output, OutputStream, check_len,
@@ -48,7 +48,7 @@ impl Bzip2Codec {
     /// # Errors
     /// If `file` cannot be read or is not bzip2. Damaged or cut blocks fail in a later read.
     pub fn read_split<R: Read + Seek>(file: R, range: Range<u64>) -> io::Result<impl BufRead> {
-        Split::new(file, range).map(BufReader::new)
+        SplitReader::new(file, range).map(BufReader::new)
     }
 }
 
@@ -80,11 +80,11 @@ impl CompressionCodec for Bzip2Codec {
     }
 
     fn create_compressor(&self, _: Option<&[u8]>) -> io::Result<Box<dyn Compressor>> {
-        Ok(Box::new(Blocks(self.0)))
+        Ok(Box::new(Bzip2Blocks(self.0)))
     }
 
     fn create_decompressor(&self, _: Option<&[u8]>) -> io::Result<Box<dyn Decompressor>> {
-        Ok(Box::new(Blocks(self.0)))
+        Ok(Box::new(Bzip2Blocks(self.0)))
     }
 
     fn level(&self) -> Option<i32> {
@@ -97,9 +97,9 @@ impl CompressionCodec for Bzip2Codec {
 }
 
 /// bzip2's state cannot be reset, so each block starts afresh.
-struct Blocks(u32);
+struct Bzip2Blocks(u32);
 
-impl Compressor for Blocks {
+impl Compressor for Bzip2Blocks {
     fn compress(&mut self, input: &[u8], output: &mut Vec<u8>) -> io::Result<()> {
         // A level beyond the input's size would only make both sides allocate more.
         let level = self.0.min(input.len() as u32 / 80_000 + 1);
@@ -107,7 +107,7 @@ impl Compressor for Blocks {
     }
 }
 
-impl Decompressor for Blocks {
+impl Decompressor for Bzip2Blocks {
     fn decompress(&mut self, input: &[u8], output: &mut [u8], _: usize) -> io::Result<()> {
         let mut decoder = BzDecoder::new(input);
         decoder.read_exact(output)?;

@@ -8,7 +8,7 @@
 //!
 //! Lengths are 32-bit and big-endian.
 
-use std::io::{self, BufReader, Cursor, Read, Write};
+use std::io::{self, Cursor, Read, Write};
 
 use super::stream::{at_end, buffered};
 use super::{
@@ -22,12 +22,12 @@ const MAX_CHUNK_LEN: usize = 16 << 20;
 const MAX_EXPANSION: usize = 256;
 
 /// Decodes one chunk into a buffer that may be too long, and returns the length used.
-pub type Decode = fn(&[u8], &mut [u8]) -> io::Result<usize>;
+pub type DecodeFn = fn(&[u8], &mut [u8]) -> io::Result<usize>;
 
 /// A chunk decoder as a store's decompressor.
-pub struct WholeChunk(pub Decode);
+pub struct ChunkDecompressor(pub DecodeFn);
 
-impl Decompressor for WholeChunk {
+impl Decompressor for ChunkDecompressor {
     fn decompress(&mut self, input: &[u8], output: &mut [u8], _: usize) -> io::Result<()> {
         check_len(self.0(input, output)?, output.len())
     }
@@ -125,7 +125,7 @@ pub fn read_number(input: &mut impl Read, len: usize) -> io::Result<u32> {
 
 /// Decodes a chunk of at most `limit` plain bytes.
 pub fn decode_chunk(
-    decode: Decode,
+    decode: DecodeFn,
     chunk: &[u8],
     limit: usize,
     plain: &mut Vec<u8>,
@@ -154,8 +154,8 @@ pub fn hadoop_writer<'a>(
     Box::new(ChunkWriter { output, compressor, chunk_len, frame, trailer: &[], plain: Vec::new() })
 }
 
-pub fn hadoop_reader(input: Input<'_>, decode: Decode) -> Input<'_> {
-    let mut input: BufReader<_> = buffered(input);
+pub fn hadoop_reader(input: Input<'_>, decode: DecodeFn) -> Input<'_> {
+    let mut input = buffered(input);
     let mut left_in_block = 0;
     chunk_reader(move |plain| {
         while left_in_block == 0 {
@@ -169,7 +169,7 @@ pub fn hadoop_reader(input: Input<'_>, decode: Decode) -> Input<'_> {
 }
 
 /// Reads one block, and nothing after it.
-pub fn hadoop_block_reader(mut input: Input<'_>, decode: Decode) -> io::Result<Input<'_>> {
+pub fn hadoop_block_reader(mut input: Input<'_>, decode: DecodeFn) -> io::Result<Input<'_>> {
     let mut left_in_block = read_number(&mut input, 4)? as usize;
     Ok(chunk_reader(move |plain| {
         if left_in_block == 0 {
@@ -181,7 +181,7 @@ pub fn hadoop_block_reader(mut input: Input<'_>, decode: Decode) -> io::Result<I
 
 fn read_chunk(
     input: &mut impl Read,
-    decode: Decode,
+    decode: DecodeFn,
     left_in_block: &mut usize,
     plain: &mut Vec<u8>,
 ) -> io::Result<()> {

@@ -16,6 +16,7 @@ use super::{append_with, check_len, check_level, invalid};
 use crate::error::Result;
 
 const DEFAULT_LEVEL: u8 = 4;
+const MAX_MATCH_LEN: usize = 258;
 
 /// gzip (`.gz`), Hadoop's `GzipCodec` and a store's default. The default level is 4.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,11 +62,11 @@ impl Default for DeflateCodec {
 macro_rules! shared_methods {
     () => {
         fn create_compressor(&self, _: Option<&[u8]>) -> io::Result<Box<dyn Compressor>> {
-            Ok(Box::new(Deflater(Encoder::new(Format::Deflate, Level::new(self.0)))))
+            Ok(Box::new(DeflateCompressor(Encoder::new(Format::Deflate, Level::new(self.0)))))
         }
 
         fn create_decompressor(&self, _: Option<&[u8]>) -> io::Result<Box<dyn Decompressor>> {
-            Ok(Box::new(Inflater(Decoder::new(Format::Deflate))))
+            Ok(Box::new(DeflateDecompressor(Decoder::new(Format::Deflate))))
         }
 
         fn level(&self) -> Option<i32> {
@@ -129,26 +130,26 @@ impl CompressionCodec for DeflateCodec {
     shared_methods!();
 }
 
-struct Deflater(Encoder);
+struct DeflateCompressor(Encoder);
 
-impl Compressor for Deflater {
+impl Compressor for DeflateCompressor {
     fn compress(&mut self, input: &[u8], output: &mut Vec<u8>) -> io::Result<()> {
         append_with(output, compress_bound(Format::Deflate, input.len()), |room| {
             let progress = self.0.compress(input, room, Flush::Finish);
-            progress
-                .done
-                .then_some(progress.output.len())
-                .ok_or_else(|| invalid("the output passed its bound"))
+            if !progress.done {
+                return Err(invalid("the output passed its bound"));
+            }
+            Ok(progress.output.len())
         })
     }
 }
 
-struct Inflater(Decoder);
+struct DeflateDecompressor(Decoder);
 
-impl Decompressor for Inflater {
+impl Decompressor for DeflateDecompressor {
     fn decompress(&mut self, input: &[u8], output: &mut [u8], needed: usize) -> io::Result<()> {
-        // The decoder stops before a match that does not fit, and the longest is 258 bytes.
-        let (whole, room) = (output.len(), output.len().min(needed.saturating_add(258)));
+        // The decoder stops before a match that does not fit, so leave room for the longest.
+        let (whole, room) = (output.len(), output.len().min(needed.saturating_add(MAX_MATCH_LEN)));
         let progress = self.0.decompress(input, &mut output[..room], true).map_err(invalid)?;
         let produced = progress.output.len();
         if progress.done {

@@ -5,13 +5,15 @@ use std::io::{self, Cursor, Read, Take};
 use lz4_flex::block::{compress_into, decompress_into, get_maximum_output_size};
 use lz4_flex::frame::FrameDecoder;
 
-use super::chunked::{WholeChunk, hadoop_block_reader, hadoop_reader, hadoop_writer};
+use super::chunked::{ChunkDecompressor, hadoop_block_reader, hadoop_reader, hadoop_writer};
 use super::stream::{buffered, joined};
 use super::{
     BufInput, CompressionCodec, Compressor, Decompressor, Input, Output, OutputStream, append_with,
     invalid,
 };
 
+/// The most plain bytes whose worst case fits Hadoop's default buffer of 256 KiB.
+const CHUNK_LEN: usize = 261_100;
 const TOOL_MAGIC: &[u8] = b"\x04\x22\x4d\x18";
 
 /// LZ4 (`.lz4`) as Hadoop's `Lz4Codec` frames it. Needs the feature `lz4`.
@@ -30,56 +32,58 @@ impl CompressionCodec for Lz4Codec {
     }
 
     fn create_output_stream<'a>(&self, output: Output<'a>) -> io::Result<OutputStream<'a>> {
-        Ok(hadoop_writer(output, Box::new(Packer), 261_100))
+        Ok(hadoop_writer(output, Box::new(Lz4Compressor), CHUNK_LEN))
     }
 
     fn create_input_stream<'a>(&self, input: Input<'a>) -> io::Result<Input<'a>> {
-        Ok(match framing(input)? {
-            (Framing::Tool, input) => joined(buffered(input), Frame::new, Frame::into_inner),
-            (Framing::Hadoop, input) => hadoop_reader(input, decode),
+        Ok(match detect_container(input)? {
+            (Container::Tool, input) => {
+                joined(buffered(input), Lz4Frame::new, Lz4Frame::into_inner)
+            }
+            (Container::Hadoop, input) => hadoop_reader(input, decode),
         })
     }
 
     fn create_member_stream<'a>(&self, input: BufInput<'a>) -> io::Result<Input<'a>> {
-        match framing(input)? {
-            (Framing::Tool, input) => Ok(Box::new(Frame::new(input))),
-            (Framing::Hadoop, input) => hadoop_block_reader(input, decode),
+        match detect_container(input)? {
+            (Container::Tool, input) => Ok(Box::new(Lz4Frame::new(input))),
+            (Container::Hadoop, input) => hadoop_block_reader(input, decode),
         }
     }
 
     fn create_compressor(&self, _: Option<&[u8]>) -> io::Result<Box<dyn Compressor>> {
-        Ok(Box::new(Packer))
+        Ok(Box::new(Lz4Compressor))
     }
 
     fn create_decompressor(&self, _: Option<&[u8]>) -> io::Result<Box<dyn Decompressor>> {
-        Ok(Box::new(WholeChunk(decode)))
+        Ok(Box::new(ChunkDecompressor(decode)))
     }
 }
 
-enum Framing {
+enum Container {
     Hadoop,
     Tool,
 }
 
 /// Looks at the first bytes, and returns the input with those put back.
-fn framing(mut input: Input<'_>) -> io::Result<(Framing, Input<'_>)> {
+fn detect_container(mut input: Input<'_>) -> io::Result<(Container, Input<'_>)> {
     let mut start = Vec::new();
     input.by_ref().take(TOOL_MAGIC.len() as u64).read_to_end(&mut start)?;
     // The tool's magic is also a possible block length, but no chunk length starts with its flags.
     if start == TOOL_MAGIC {
         input.by_ref().take(1).read_to_end(&mut start)?;
     }
-    let framing = match start.get(TOOL_MAGIC.len()) {
-        Some(0x40..=0x7f) => Framing::Tool,
-        _ => Framing::Hadoop,
+    let container = match start.get(TOOL_MAGIC.len()) {
+        Some(0x40..=0x7f) => Container::Tool,
+        _ => Container::Hadoop,
     };
-    Ok((framing, Box::new(Cursor::new(start).chain(input))))
+    Ok((container, Box::new(Cursor::new(start).chain(input))))
 }
 
 /// One frame of the tool's, read through to its checksum.
-struct Frame<R: Read>(FrameDecoder<Take<R>>);
+struct Lz4Frame<R: Read>(FrameDecoder<Take<R>>);
 
-impl<R: Read> Frame<R> {
+impl<R: Read> Lz4Frame<R> {
     fn new(input: R) -> Self {
         Self(FrameDecoder::new(input.take(u64::MAX)))
     }
@@ -89,7 +93,7 @@ impl<R: Read> Frame<R> {
     }
 }
 
-impl<R: Read> Read for Frame<R> {
+impl<R: Read> Read for Lz4Frame<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
             let count = self.0.read(buffer)?;
@@ -107,9 +111,9 @@ impl<R: Read> Read for Frame<R> {
     }
 }
 
-struct Packer;
+struct Lz4Compressor;
 
-impl Compressor for Packer {
+impl Compressor for Lz4Compressor {
     fn compress(&mut self, input: &[u8], output: &mut Vec<u8>) -> io::Result<()> {
         append_with(output, get_maximum_output_size(input.len()), |room| {
             compress_into(input, room).map_err(invalid)

@@ -4,7 +4,7 @@ use std::io;
 
 use lzokay::compress::{Dict, compress_no_alloc, compress_worst_size};
 
-use super::chunked::{WholeChunk, hadoop_block_reader, hadoop_reader, hadoop_writer};
+use super::chunked::{ChunkDecompressor, hadoop_block_reader, hadoop_reader, hadoop_writer};
 use super::{
     BufInput, CompressionCodec, Compressor, Decompressor, Input, Output, OutputStream, append_with,
     invalid,
@@ -39,17 +39,17 @@ impl CompressionCodec for LzoCodec {
     }
 
     fn create_compressor(&self, _: Option<&[u8]>) -> io::Result<Box<dyn Compressor>> {
-        Ok(Box::new(Packer(Dict::new())))
+        Ok(Box::new(LzoCompressor(Dict::new())))
     }
 
     fn create_decompressor(&self, _: Option<&[u8]>) -> io::Result<Box<dyn Decompressor>> {
-        Ok(Box::new(WholeChunk(decode)))
+        Ok(Box::new(ChunkDecompressor(decode)))
     }
 }
 
-struct Packer(Box<Dict>);
+struct LzoCompressor(Box<Dict>);
 
-impl Compressor for Packer {
+impl Compressor for LzoCompressor {
     fn compress(&mut self, input: &[u8], output: &mut Vec<u8>) -> io::Result<()> {
         let bound = compress_worst_size(input.len());
         append_with(output, bound, |room| {

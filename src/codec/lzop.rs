@@ -14,6 +14,9 @@ use super::{
 };
 
 const MAGIC: &[u8] = b"\x89LZO\0\r\n\x1a\n";
+/// Three versions, the method, the level and the flags.
+const FIXED_FIELDS_LEN: usize = 12;
+const MODE_AND_TIME_LEN: usize = 12;
 
 const ADLER_PLAIN: u32 = 0x1;
 const ADLER_STORED: u32 = 0x2;
@@ -24,7 +27,7 @@ const MULTIPART: u32 = 0x400;
 const FILTER: u32 = 0x800;
 const CRC_HEADER: u32 = 0x1000;
 
-type Checksum = fn(&[u8]) -> u32;
+type ChecksumFn = fn(&[u8]) -> u32;
 
 /// LZO (`.lzo`) as the `lzop` tool and hadoop-lzo's `LzopCodec` write it. Needs the feature `lzo`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -96,23 +99,6 @@ fn frame(output: &mut dyn Write, plain: &[u8], compressed: &[u8]) -> io::Result<
     output.write_all(stored)
 }
 
-/// Keeps what is read through it, for a checksum.
-struct Recorded<'a, R>(&'a mut R, Vec<u8>);
-
-impl<R: Read> Read for Recorded<'_, R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.0.read(buffer)?;
-        self.1.extend_from_slice(&buffer[..count]);
-        Ok(count)
-    }
-}
-
-impl<R: Read> Recorded<'_, R> {
-    fn check(self, checksum: Checksum) -> io::Result<()> {
-        check(read_number(self.0, 4)?, checksum(&self.1))
-    }
-}
-
 fn check(stored: u32, computed: u32) -> io::Result<()> {
     crate::format::check(stored, computed, "an lzop checksum is wrong").map_err(invalid)
 }
@@ -122,11 +108,11 @@ fn read_header(input: &mut impl Read) -> io::Result<u32> {
     if read_bytes(input, MAGIC.len())? != MAGIC {
         return Err(invalid("not an lzop file"));
     }
-    let mut header = Recorded(input, Vec::new());
-    let [version, _library, needed] =
-        [read_number(&mut header, 2)?, read_number(&mut header, 2)?, read_number(&mut header, 2)?];
-    let [method, _level] = [read_number(&mut header, 1)?, read_number(&mut header, 1)?];
-    let flags = read_number(&mut header, 4)?;
+    let mut header = read_bytes(input, FIXED_FIELDS_LEN)?;
+    let mut fields = &header[..];
+    let mut field = |len| read_number(&mut fields, len);
+    let [version, _library, needed] = [field(2)?, field(2)?, field(2)?];
+    let [method, _level, flags] = [field(1)?, field(1)?, field(4)?];
     if version < 0x0940
         || needed > 0x1040
         || !(1..=3).contains(&method)
@@ -134,16 +120,16 @@ fn read_header(input: &mut impl Read) -> io::Result<u32> {
     {
         return Err(invalid("the lzop file's version, method or filter is not supported"));
     }
-    let _mode_and_time = read_bytes(&mut header, 12)?;
-    let name_len = read_number(&mut header, 1)?;
-    read_bytes(&mut header, name_len as usize)?;
-    let checksum: Checksum = if flags & CRC_HEADER != 0 { crc32 } else { adler32 };
-    header.check(checksum)?;
+    header.extend(read_bytes(input, MODE_AND_TIME_LEN)?);
+    let name_len = read_number(input, 1)?;
+    header.push(name_len as u8);
+    header.extend(read_bytes(input, name_len as usize)?);
+    let checksum: ChecksumFn = if flags & CRC_HEADER != 0 { crc32 } else { adler32 };
+    check(read_number(input, 4)?, checksum(&header))?;
     if flags & EXTRA_FIELD != 0 {
-        let mut extra = Recorded(input, Vec::new());
-        let len = read_number(&mut extra, 4)?;
-        read_bytes(&mut extra, len as usize)?;
-        extra.check(checksum)?;
+        let len = read_number(input, 4)?;
+        let extra = [&len.to_be_bytes()[..], &read_bytes(input, len as usize)?].concat();
+        check(read_number(input, 4)?, checksum(&extra))?;
     }
     Ok(flags)
 }
@@ -175,8 +161,8 @@ fn read_sums(
     input: &mut impl Read,
     flags: u32,
     bits: [u32; 2],
-) -> io::Result<Vec<(u32, Checksum)>> {
+) -> io::Result<Vec<(u32, ChecksumFn)>> {
     let present =
-        bits.into_iter().zip([adler32 as Checksum, crc32]).filter(|(bit, _)| flags & bit != 0);
+        bits.into_iter().zip([adler32 as ChecksumFn, crc32]).filter(|(bit, _)| flags & bit != 0);
     present.map(|(_, checksum)| Ok((read_number(input, 4)?, checksum))).collect()
 }

@@ -16,7 +16,7 @@ mod lzo;
 mod lzop;
 #[cfg(feature = "snappy")]
 mod snappy;
-mod stream;
+pub(crate) mod stream;
 #[cfg(feature = "zstd")]
 mod zstd;
 

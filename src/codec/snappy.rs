@@ -4,11 +4,14 @@ use std::io;
 
 use snap::raw::{Decoder, Encoder, max_compress_len};
 
-use super::chunked::{WholeChunk, hadoop_block_reader, hadoop_reader, hadoop_writer};
+use super::chunked::{ChunkDecompressor, hadoop_block_reader, hadoop_reader, hadoop_writer};
 use super::{
     BufInput, CompressionCodec, Compressor, Decompressor, Input, Output, OutputStream, append_with,
     invalid,
 };
+
+/// The most plain bytes whose worst case fits Hadoop's default buffer of 256 KiB.
+const CHUNK_LEN: usize = 218_422;
 
 /// Snappy (`.snappy`) as Hadoop's `SnappyCodec` frames it. Needs the feature `snappy`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -24,7 +27,7 @@ impl CompressionCodec for SnappyCodec {
     }
 
     fn create_output_stream<'a>(&self, output: Output<'a>) -> io::Result<OutputStream<'a>> {
-        Ok(hadoop_writer(output, self.create_compressor(None)?, 218_422))
+        Ok(hadoop_writer(output, self.create_compressor(None)?, CHUNK_LEN))
     }
 
     fn create_input_stream<'a>(&self, input: Input<'a>) -> io::Result<Input<'a>> {
@@ -36,17 +39,17 @@ impl CompressionCodec for SnappyCodec {
     }
 
     fn create_compressor(&self, _: Option<&[u8]>) -> io::Result<Box<dyn Compressor>> {
-        Ok(Box::new(Packer(Encoder::new())))
+        Ok(Box::new(SnappyCompressor(Encoder::new())))
     }
 
     fn create_decompressor(&self, _: Option<&[u8]>) -> io::Result<Box<dyn Decompressor>> {
-        Ok(Box::new(WholeChunk(decode)))
+        Ok(Box::new(ChunkDecompressor(decode)))
     }
 }
 
-struct Packer(Encoder);
+struct SnappyCompressor(Encoder);
 
-impl Compressor for Packer {
+impl Compressor for SnappyCompressor {
     fn compress(&mut self, input: &[u8], output: &mut Vec<u8>) -> io::Result<()> {
         append_with(output, max_compress_len(input.len()), |room| {
             self.0.compress(input, room).map_err(invalid)

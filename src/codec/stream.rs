@@ -69,6 +69,7 @@ impl<R: BufRead, D: Read> Read for Joined<R, D> {
     }
 }
 
+/// Fills the buffer, again if a signal interrupts that, and says whether the input has ended.
 pub fn at_end(input: &mut impl BufRead) -> io::Result<bool> {
     loop {
         match input.fill_buf() {

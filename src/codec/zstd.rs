@@ -64,11 +64,13 @@ impl CompressionCodec for ZstdCodec {
         // Other tools check only zstd's own checksum. Blocks with a dictionary are too small to pay
         // four bytes each for it.
         compressor.include_checksum(dictionary.is_none())?;
-        Ok(Box::new(Packer(compressor)))
+        Ok(Box::new(ZstdCompressor(compressor)))
     }
 
     fn create_decompressor(&self, dictionary: Option<&[u8]>) -> io::Result<Box<dyn Decompressor>> {
-        Ok(Box::new(Unpacker(bulk::Decompressor::with_dictionary(dictionary.unwrap_or_default())?)))
+        Ok(Box::new(ZstdDecompressor(bulk::Decompressor::with_dictionary(
+            dictionary.unwrap_or_default(),
+        )?)))
     }
 
     fn level(&self) -> Option<i32> {
@@ -90,9 +92,9 @@ impl CompressionCodec for ZstdCodec {
     }
 }
 
-struct Packer(bulk::Compressor<'static>);
+struct ZstdCompressor(bulk::Compressor<'static>);
 
-impl Compressor for Packer {
+impl Compressor for ZstdCompressor {
     fn compress(&mut self, input: &[u8], output: &mut Vec<u8>) -> io::Result<()> {
         output.reserve(zstd_safe::compress_bound(input.len()));
         let mut tail = Cursor::new(output);
@@ -101,9 +103,9 @@ impl Compressor for Packer {
     }
 }
 
-struct Unpacker(bulk::Decompressor<'static>);
+struct ZstdDecompressor(bulk::Decompressor<'static>);
 
-impl Decompressor for Unpacker {
+impl Decompressor for ZstdDecompressor {
     fn decompress(&mut self, input: &[u8], output: &mut [u8], _: usize) -> io::Result<()> {
         check_len(self.0.decompress_to_buffer(input, output)?, output.len())
     }

@@ -103,7 +103,8 @@ fn metadata_and_times_survive_every_rewrite() {
     let stats =
         |store: &GzStore| ["now", "past", "long"].map(|key| store.stat(key).unwrap().unwrap());
     let first = stats(&store);
-    assert!(before <= first[0].time && first[0].time <= SystemTime::now());
+    assert!(before <= first[0].time);
+    assert!(first[0].time <= SystemTime::now());
     assert_eq!((first[1].len, first[1].time, &first[1].metadata[..]), (2, past, &b"200 OK"[..]));
     assert_eq!(
         (first[2].len, first[2].time, &first[2].metadata[..]),
@@ -123,12 +124,11 @@ fn get_into_reuses_the_buffer() {
     store.flush().unwrap();
     let mut buffer = Vec::with_capacity(10_000);
     let address = buffer.as_ptr();
-    assert!(
-        store.get_into("key", &mut buffer).unwrap()
-            && buffer == text(1, 9000)
-            && buffer.as_ptr() == address
-    );
-    assert!(!store.get_into("absent", &mut buffer).unwrap() && buffer.is_empty());
+    assert!(store.get_into("key", &mut buffer).unwrap());
+    assert!(buffer == text(1, 9000));
+    assert!(buffer.as_ptr() == address);
+    assert!(!store.get_into("absent", &mut buffer).unwrap());
+    assert!(buffer.is_empty());
 }
 
 #[test]
@@ -159,12 +159,9 @@ fn settings_are_remembered_even_by_the_segments_alone() {
         (0..40).for_each(|_| store.put("key", [b'x'; 500]).unwrap());
         store.close().unwrap();
         let stats = GzStore::open_read_only(&root).unwrap().stats().unwrap();
-        assert!(
-            stats.codecs == ["deflate"]
-                && stats.dead_bytes > 39 * 500
-                && stats.segments >= before + 3,
-            "{stats:?}"
-        );
+        assert!(stats.codecs == ["deflate"], "{stats:?}");
+        assert!(stats.dead_bytes > 39 * 500, "{stats:?}");
+        assert!(stats.segments >= before + 3, "{stats:?}");
     }
 }
 
@@ -190,11 +187,10 @@ fn many_keys_are_found_in_an_index_of_many_levels_and_filters() {
             .map(|entry| entry.unwrap().key().to_vec())
             .eq(sorted.iter().rev().map(|key| key.as_bytes()))
     );
-    assert!(
-        sorted
-            .iter()
-            .all(|key| store.contains(key).unwrap() && !store.contains(format!("{key}!")).unwrap())
-    );
+    for key in &sorted {
+        assert!(store.contains(key).unwrap());
+        assert!(!store.contains(format!("{key}!")).unwrap());
+    }
     for at in (1..300_000).step_by(997) {
         assert_eq!(
             store.range(..sorted[at].as_str()).next_back().unwrap().unwrap().key(),

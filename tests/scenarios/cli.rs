@@ -171,7 +171,8 @@ fn reading_works_beside_a_writer_and_is_quiet_on_a_closed_pipe() {
     let mut child = shell.start("get s big");
     child.stdout.take().unwrap().read_exact(&mut [0; 10]).unwrap();
     let output = child.wait_with_output().unwrap();
-    assert!(output.status.success() && output.stderr.is_empty());
+    assert!(output.status.success());
+    assert!(output.stderr.is_empty());
 }
 
 #[test]
@@ -487,10 +488,8 @@ fn files_are_compressed_by_extension_and_a_failure_leaves_no_output() {
                 .contains(&format!("x{extension}"))
         );
     }
-    assert!(
-        shell.run("compress plain x.gz", 2).err.contains("--force")
-            && shell.run("compress plain out", 2).err.contains("--codec")
-    );
+    assert!(shell.run("compress plain x.gz", 2).err.contains("--force"));
+    assert!(shell.run("compress plain out", 2).err.contains("--codec"));
     assert!(shell.run("compress plain y.lz4 --level 3", 2).err.contains("no levels"));
     assert_eq!(paths(&shell.0).len(), 9);
     let piped = shell.feed("compress - - --codec bzip2 --level 1", b"through pipes").out;
@@ -521,7 +520,9 @@ fn an_export_goes_on_past_a_long_value_that_is_damaged() {
     for format in ["dump", "json", "files"] {
         assert_eq!(shell.exported(&format!("export s {format} --format {format}"), 1), [2, 1]);
         let err = shell.run(&format!("export s {format}2 --format {format}"), 1).err;
-        assert!(err.contains("long") && err.contains("damaged") && !err.contains("JSON"), "{err}");
+        assert!(err.contains("long"), "{err}");
+        assert!(err.contains("damaged"), "{err}");
+        assert!(!err.contains("JSON"), "{err}");
     }
 }
 

@@ -136,18 +136,22 @@ fn the_factory_knows_hadoops_names_or_the_feature_to_enable() {
             factory.by_path(path).map(Option::unwrap),
         ] {
             match found {
-                Ok(codec) => assert!(compiled_in && codec.name() == name),
-                Err(error) => assert!(
-                    !compiled_in && error.to_string().contains(&format!("feature `{}", &name[..3])),
-                    "{error}"
-                ),
+                Ok(codec) => {
+                    assert!(compiled_in);
+                    assert!(codec.name() == name);
+                }
+                Err(error) => {
+                    assert!(!compiled_in, "{error}");
+                    assert!(
+                        error.to_string().contains(&format!("feature `{}", &name[..3])),
+                        "{error}"
+                    );
+                }
             }
         }
     }
-    assert!(
-        factory.by_path("x.gzip").unwrap().is_none()
-            && matches!(factory.by_name("rar"), Err(Error::UnknownCodec { .. }))
-    );
+    assert!(factory.by_path("x.gzip").unwrap().is_none());
+    assert!(matches!(factory.by_name("rar"), Err(Error::UnknownCodec { .. })));
     assert_eq!(GzipCodec::new(10).unwrap_err().to_string(), "gzip has the levels 0 to 9, not 10");
 }
 
@@ -167,10 +171,8 @@ fn a_store_written_with_every_codec_in_turn_reads_whole() {
         sealed.for_each(|(path, bytes)| assert!(std::fs::read(path).unwrap() == bytes));
     }
     let store = GzStore::open(&root).unwrap();
-    assert!(
-        contents(&store) == expected
-            && store.stats().unwrap().codecs.len() == factory.codecs().count()
-    );
+    assert!(contents(&store) == expected);
+    assert!(store.stats().unwrap().codecs.len() == factory.codecs().count());
     assert_sound(&root);
 }
 

@@ -69,7 +69,8 @@ fn space_comes_back_in_the_background_while_the_store_is_open() {
         std::thread::sleep(std::time::Duration::from_millis(10));
         size(&root) < 50_000
     });
-    assert!(shrunk && store.get("7").unwrap().unwrap() == noise(7, 20_000));
+    assert!(shrunk);
+    assert!(store.get("7").unwrap().unwrap() == noise(7, 20_000));
 }
 
 #[test]
@@ -110,11 +111,9 @@ fn clean_segments_are_left_alone() {
     before.remove(&dirty.path);
     store.compact().unwrap();
     let after = files(root.path().join("segments"));
-    assert!(
-        !dirty.path.exists()
-            && before.len() > 3
-            && before.iter().all(|(path, bytes)| after.get(path) == Some(bytes))
-    );
+    assert!(!dirty.path.exists());
+    assert!(before.len() > 3);
+    assert!(before.iter().all(|(path, bytes)| after.get(path) == Some(bytes)));
     assert_eq!(store.locate("0").unwrap(), clean);
 }
 
@@ -126,7 +125,8 @@ fn a_deleted_key_stays_deleted_when_only_its_tombstone_is_rewritten() {
     store.delete("cold1").unwrap();
     (0..2000).for_each(|seed| store.put("hot", noise(seed, 1000)).unwrap());
     store.close().unwrap();
-    assert!(size(&root) < 300_000 && segments(&root)[0].ends_with("00000001.gz"));
+    assert!(size(&root) < 300_000);
+    assert!(segments(&root)[0].ends_with("00000001.gz"));
     std::fs::remove_dir_all(root.path().join("index")).unwrap();
     assert!(!GzStore::open(&root).unwrap().contains("cold1").unwrap());
 }
@@ -142,7 +142,8 @@ fn damage_is_kept_and_so_are_the_tombstones_after_it() {
     edit(&damaged.path, |bytes| bytes[damaged.bytes.end as usize - 20] ^= 1);
     let store = GzStore::open(&root).unwrap();
     assert!(matches!(store.compact(), Err(Error::Corrupt { path, .. }) if path == damaged.path));
-    assert!(damaged.path.exists() && !any_file_has(&root, &noise(200, 1000)[400..420]));
+    assert!(damaged.path.exists());
+    assert!(!any_file_has(&root, &noise(200, 1000)[400..420]));
     store.close().unwrap();
     std::fs::remove_dir_all(root.path().join("index")).unwrap();
     assert!(!GzStore::open(&root).unwrap().contains("1").unwrap());

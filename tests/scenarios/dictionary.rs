@@ -71,7 +71,8 @@ fn too_little_or_untrainable_data_just_means_no_dictionary() {
     store.put("one long value", noise(1, 20 << 20)).unwrap();
     store.put("short", "value").unwrap();
     store.recompress().unwrap();
-    assert!(store.dictionary().unwrap().is_none() && contents(&store).len() == 2);
+    assert!(store.dictionary().unwrap().is_none());
+    assert!(contents(&store).len() == 2);
 }
 
 #[test]

@@ -105,10 +105,8 @@ fn a_torn_or_padded_end_is_mended() {
         GzStore::open(&root).unwrap().put("new", "value").unwrap();
         expected.insert("new".into(), "value".into());
         assert_eq!(contents(&GzStore::open(&root).unwrap()), expected);
-        assert!(
-            sealed.len() > 1
-                && sealed.iter().all(|(path, bytes)| fs::read(path).unwrap() == *bytes)
-        );
+        assert!(sealed.len() > 1);
+        assert!(sealed.iter().all(|(path, bytes)| fs::read(path).unwrap() == *bytes));
         tool(&["gzip", "-t"], &segments(&root));
         assert_sound(&root);
     }
@@ -332,7 +330,8 @@ fn a_store_says_which_codec_it_needs() {
     let (root, codec) = (folder(), Hooked(Arc::new(|| Ok(()))));
     let all = filled(&root, Options::new().codec(codec.clone()));
     let message = GzStore::open_read_only(&root).unwrap_err().to_string();
-    assert!(message.contains("\"hooked\"") && message.contains("register"), "{message}");
+    assert!(message.contains("\"hooked\""), "{message}");
+    assert!(message.contains("register"), "{message}");
     let mut factory = CodecFactory::new();
     factory.register(codec);
     assert_eq!(factory.by_path("a.HOOKED").unwrap().unwrap().name(), "hooked");

@@ -68,7 +68,8 @@ fn an_error_or_panic_in_any_stage_ends_an_endless_run() {
         let outcome = Pipeline::new(source)
             .transform(|record| Ok(vec![at(1, record)?]))
             .run(Each(|record| at(2, record).map(|_| written += 1)));
-        assert!(outcome.unwrap_err().to_string().contains("at 5000") && written == 5000);
+        assert!(outcome.unwrap_err().to_string().contains("at 5000"));
+        assert!(written == 5000);
     }
 }
 
@@ -204,9 +205,9 @@ fn a_bad_line_is_named_with_its_cause_and_the_rest_go_on() {
         "in:8: not JSON: trailing characters at column 10",
         "in:9: these lines end in CR alone",
     ];
+    assert!(rejections.len() == expected.len(), "{rejections:#?}");
     assert!(
-        rejections.len() == expected.len()
-            && rejections.iter().zip(expected).all(|(found, start)| found.starts_with(start)),
+        rejections.iter().zip(expected).all(|(found, start)| found.starts_with(start)),
         "{rejections:#?}"
     );
     assert_eq!(records, ["9 {\"id\":9}"]);
@@ -224,10 +225,8 @@ fn an_array_or_a_pretty_printed_file_is_called_what_it_is() {
     ];
     for (text, shape) in files {
         let (records, rejections) = read_lines(text);
-        assert!(
-            records.is_empty() && matches!(&rejections[..], [only] if only.contains(shape)),
-            "{rejections:?}"
-        );
+        assert!(records.is_empty(), "{rejections:?}");
+        assert!(matches!(&rejections[..], [only] if only.contains(shape)), "{rejections:?}");
     }
 }
 
@@ -257,9 +256,9 @@ fn only_the_lines_of_a_pretty_printed_document_are_lost_with_it() {
     }
     let (records, rejections) =
         read_lines(format!("[\n{}{{\"id\":2}}\n]", "{\"id\":1},\n".repeat(500)));
+    assert!(records.is_empty());
     assert!(
-        records.is_empty()
-            && matches!(&rejections[..], [only] if only.contains("up to line 503 this is a JSON array"))
+        matches!(&rejections[..], [only] if only.contains("up to line 503 this is a JSON array"))
     );
 }
 
