@@ -10,8 +10,9 @@ use std::sync::Arc;
 
 use tempfile::SpooledTempFile;
 
-use super::record::unreadable;
+use super::reject::unreadable;
 use super::scratch::Scratch;
+use crate::codec::stream::at_end;
 use crate::codec::{CodecFactory, CompressionCodec};
 use crate::error::Result;
 
@@ -30,18 +31,23 @@ pub fn open(path: &Path, codecs: &CodecFactory, scratch: &Scratch) -> Result<Inp
     let file = File::open(path).map_err(unreadable)?;
     let Some(codec) = codecs.by_path(path).map_err(unreadable)? else { return Ok(Box::new(file)) };
     let input = Rereadable::new(file, scratch).map_err(unreadable)?;
-    Ok(Box::new(Checked { codec, input, scratch: scratch.clone(), sound: Box::new(io::empty()) }))
+    Ok(Box::new(CheckedReader {
+        codec,
+        input,
+        scratch: scratch.clone(),
+        checked: Box::new(io::empty()),
+    }))
 }
 
-struct Checked {
+struct CheckedReader {
     codec: Arc<dyn CompressionCodec>,
     input: Rereadable,
     scratch: Scratch,
     /// The rest of the member that was checked last.
-    sound: Input,
+    checked: Input,
 }
 
-impl Checked {
+impl CheckedReader {
     /// Reads the next member to its end, and returns its text.
     fn check_member(&mut self) -> io::Result<Input> {
         let mut member = self.codec.create_member_stream(Box::new(&mut self.input))?;
@@ -66,18 +72,18 @@ impl Checked {
     }
 }
 
-impl Read for Checked {
+impl Read for CheckedReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
-            let count = self.sound.read(buffer)?;
+            let count = self.checked.read(buffer)?;
             if count > 0 || buffer.is_empty() {
                 return Ok(count);
             }
-            self.sound = Box::new(io::empty());
+            self.checked = Box::new(io::empty());
             if !self.input.start_member()? {
                 return Ok(0);
             }
-            self.sound = self.check_member().map_err(explain)?;
+            self.checked = self.check_member().map_err(explain_cut)?;
             if self.input.member_len == 0 {
                 return Err(io::Error::other("the codec takes none of the bytes that follow"));
             }
@@ -85,8 +91,8 @@ impl Read for Checked {
     }
 }
 
-/// The rows of a download that broke off may still be wanted, though nothing vouches for them.
-fn explain(cause: io::Error) -> io::Error {
+/// Tells how to get the rows of a file that is cut short, whose last member has no checksum.
+fn explain_cut(cause: io::Error) -> io::Error {
     if cause.kind() != io::ErrorKind::UnexpectedEof {
         return cause;
     }
@@ -99,10 +105,10 @@ struct Rereadable {
     input: BufReader<File>,
     /// The bytes consumed since the member began.
     member_len: u64,
-    source: Reread,
+    source: RereadFrom,
 }
 
-enum Reread {
+enum RereadFrom {
     /// From the file itself, which has to be put back at `resume_at` afterwards.
     File { member_start: u64, resume_at: Option<u64> },
     /// From a copy of what was consumed, or not at all if that could not be written.
@@ -112,9 +118,9 @@ enum Reread {
 impl Rereadable {
     fn new(mut file: File, scratch: &Scratch) -> io::Result<Self> {
         let source = if file.metadata()?.is_file() {
-            Reread::File { member_start: file.stream_position()?, resume_at: None }
+            RereadFrom::File { member_start: file.stream_position()?, resume_at: None }
         } else {
-            Reread::Pipe(Ok(scratch.buffer(MAX_COPY_IN_MEMORY_LEN)))
+            RereadFrom::Pipe(Ok(scratch.buffer(MAX_COPY_IN_MEMORY_LEN)))
         };
         Ok(Self { input: BufReader::with_capacity(BUFFER_LEN, file), member_len: 0, source })
     }
@@ -122,30 +128,30 @@ impl Rereadable {
     /// Forgets the last member. False at the end of the input.
     fn start_member(&mut self) -> io::Result<bool> {
         match &mut self.source {
-            Reread::File { member_start, resume_at } => {
+            RereadFrom::File { member_start, resume_at } => {
                 *member_start += self.member_len;
                 if let Some(offset) = resume_at.take() {
                     self.input.get_mut().seek(SeekFrom::Start(offset))?;
                 }
             }
-            Reread::Pipe(Ok(copy)) => copy.rewind()?,
-            Reread::Pipe(Err(_)) => {}
+            RereadFrom::Pipe(Ok(copy)) => copy.rewind()?,
+            RereadFrom::Pipe(Err(_)) => {}
         }
         self.member_len = 0;
-        Ok(!self.fill_buf()?.is_empty())
+        Ok(!at_end(&mut self.input)?)
     }
 
     /// The member's compressed bytes, which must be read before the next member is started.
     fn reread(&mut self, scratch: &Scratch) -> io::Result<Input> {
         match &mut self.source {
-            Reread::File { member_start, resume_at } => {
+            RereadFrom::File { member_start, resume_at } => {
                 // A clone shares its position with the original.
                 let mut file = self.input.get_ref().try_clone()?;
                 *resume_at = Some(file.stream_position()?);
                 file.seek(SeekFrom::Start(*member_start))?;
                 Ok(Box::new(file.take(self.member_len)))
             }
-            Reread::Pipe(copy) => {
+            RereadFrom::Pipe(copy) => {
                 let fresh = Ok(scratch.buffer(MAX_COPY_IN_MEMORY_LEN));
                 let mut copy =
                     std::mem::replace(copy, fresh).map_err(|cause| scratch.error(cause))?;
@@ -158,21 +164,17 @@ impl Rereadable {
 
 impl BufRead for Rereadable {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
-        // A decoder that is interrupted cannot be taken up again here.
-        while let Err(cause) = self.input.fill_buf() {
-            if cause.kind() != io::ErrorKind::Interrupted {
-                return Err(cause);
-            }
-        }
+        // This retries after a signal, because a decoder that saw the error could not go on.
+        at_end(&mut self.input)?;
         Ok(self.input.buffer())
     }
 
     fn consume(&mut self, count: usize) {
         let count = count.min(self.input.buffer().len());
-        if let Reread::Pipe(Ok(copy)) = &mut self.source
+        if let RereadFrom::Pipe(Ok(copy)) = &mut self.source
             && let Err(cause) = copy.write_all(&self.input.buffer()[..count])
         {
-            self.source = Reread::Pipe(Err(cause));
+            self.source = RereadFrom::Pipe(Err(cause));
         }
         self.member_len += count as u64;
         self.input.consume(count);

@@ -10,10 +10,11 @@ use walkdir::{DirEntry, WalkDir};
 
 use super::glob::Glob;
 use super::record::{Origin, Rejection};
+use super::reject::unreadable;
 use super::staging;
 use crate::error::{Error, Result};
-
-const MANIFEST_MAGIC: &[u8] = b"gzstore\n";
+use crate::format::manifest::MAGIC;
+use crate::format::names::{LOCK, MANIFEST};
 
 type Filter = Box<dyn Fn(&Path) -> bool + Send>;
 
@@ -28,11 +29,18 @@ pub struct Files {
     excluded: Vec<PathBuf>,
 }
 
-pub(super) struct Found {
+pub(super) struct FoundFile {
     pub path: Arc<Path>,
     /// The path below the folder, with `/` between its parts.
     pub relative: Vec<u8>,
     pub len: u64,
+}
+
+/// Whether the path itself may be a pipe or a device. One found in a folder never may.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Streams {
+    Allowed,
+    Rejected,
 }
 
 impl Files {
@@ -66,26 +74,39 @@ impl Files {
         self
     }
 
-    /// `allow_stream` lets the path itself be a pipe, which is then what the user asked for.
+    /// Makes the checks that a [`Source`](super::Source) would make of the path, for a caller that
+    /// wants a mistake to show before it creates its output.
+    ///
+    /// # Errors
+    /// As for [`Source::files`](super::Source::files).
+    pub fn check(&self) -> Result<()> {
+        fs::metadata(&self.root).map_err(|cause| Error::io("read", &self.root, cause))?;
+        if self.excluded_below_root().contains(&self.root) {
+            let root = self.root.display();
+            let reason = format!("{root} is both the source and the destination");
+            return Err(Error::InvalidArgument(reason));
+        }
+        check_source(&self.root)
+    }
+
+    /// The excluded folders, spelled as the walk will meet them.
+    fn excluded_below_root(&self) -> Vec<PathBuf> {
+        let real_root = self.root.canonicalize().unwrap_or_default();
+        let below_root = |folder: &PathBuf| {
+            Some(self.root.join(folder.canonicalize().ok()?.strip_prefix(&real_root).ok()?))
+        };
+        self.excluded.iter().filter_map(below_root).collect()
+    }
+
     pub(super) fn walk(
         self,
-        allow_stream: bool,
-    ) -> Result<impl Iterator<Item = Result<Found, Rejection>> + Send> {
-        let Self { root, filter, excluded } = self;
-        let is_folder =
-            fs::metadata(&root).map_err(|cause| Error::io("read", &root, cause))?.is_dir();
-        let real_root = root.canonicalize().unwrap_or_default();
-        let below_root = |folder: &PathBuf| {
-            Some(root.join(folder.canonicalize().ok()?.strip_prefix(&real_root).ok()?))
-        };
-        let excluded = Vec::from_iter(excluded.iter().filter_map(below_root));
-        if excluded.contains(&root) {
-            return Err(Error::InvalidArgument(format!(
-                "{} is both the source and the destination",
-                root.display()
-            )));
-        }
-        check_source(&root)?;
+        streams: Streams,
+    ) -> Result<impl Iterator<Item = Result<FoundFile, Rejection>> + Send> {
+        self.check()?;
+        let excluded = self.excluded_below_root();
+        let Self { root, filter, .. } = self;
+        let is_folder = root.is_dir();
+        let streams = if is_folder { Streams::Rejected } else { streams };
         let base = if is_folder { root.clone() } else { root.parent().unwrap_or(&root).to_owned() };
         let mut entries = WalkDir::new(&root).sort_by_file_name().into_iter();
         Ok(std::iter::from_fn(move || {
@@ -93,20 +114,20 @@ impl Files {
                 let entry = match entries.next()? {
                     Ok(entry) if is_folder && entry.depth() == 0 => continue,
                     Ok(entry) => entry,
-                    Err(error) => return Some(Err(unwalkable(&error, &root))),
+                    Err(error) => return Some(Err(walk_rejection(&error, &root))),
                 };
                 let path = entry.path();
                 let wanted = |path: &Path| filter(path.strip_prefix(&base).unwrap_or(path));
                 if !entry.file_type().is_dir() {
                     if wanted(path) {
                         let relative = path.strip_prefix(&base).unwrap_or(path);
-                        return Some(examine(&entry, relative, allow_stream && !is_folder));
+                        return Some(examine(&entry, relative, streams));
                     }
                 } else if excluded.iter().any(|folder| folder == path) {
                     entries.skip_current_dir();
-                } else if let Some(reason) = unfit(path) {
+                } else if let Some(reason) = reason_to_refuse(path) {
                     entries.skip_current_dir();
-                    // A store of which the filter takes nothing is in nobody's way.
+                    // A store is worth a rejection only if the filter would take a file of it.
                     let mut inside = WalkDir::new(path).into_iter().flatten();
                     if !is_store(path) || inside.any(|entry| wanted(entry.path())) {
                         return Some(Err(Origin::File(path.into(), None).reject(reason.into())));
@@ -117,15 +138,15 @@ impl Files {
     }
 }
 
-/// Refuses a folder whose files would be taken for what they are not.
+/// Refuses a store or an unfinished export, whose files would pass for documents.
 pub(super) fn check_source(folder: &Path) -> Result<()> {
-    match unfit(folder) {
+    match reason_to_refuse(folder) {
         Some(reason) => Err(Error::InvalidArgument(format!("{}: {reason}", folder.display()))),
         None => Ok(()),
     }
 }
 
-fn unfit(folder: &Path) -> Option<&'static str> {
+fn reason_to_refuse(folder: &Path) -> Option<&'static str> {
     if is_store(folder) {
         Some("this is a store; to copy its records, `export --format dump` and then `import`")
     } else if staging::is_unfinished(folder) {
@@ -136,31 +157,30 @@ fn unfit(folder: &Path) -> Option<&'static str> {
 }
 
 fn is_store(folder: &Path) -> bool {
-    let (manifest, mut start) = (folder.join("MANIFEST"), [0; MANIFEST_MAGIC.len()]);
+    let (manifest, mut start) = (folder.join(MANIFEST), [0; MAGIC.len()]);
     // Opening a pipe of that name would block.
     let has_manifest = manifest.is_file()
         && File::open(manifest).and_then(|mut file| file.read_exact(&mut start)).is_ok()
-        && start == MANIFEST_MAGIC;
-    has_manifest || folder.join("LOCK").is_file() && folder.join("segments").is_dir()
+        && start == MAGIC;
+    has_manifest || folder.join(LOCK).is_file() && folder.join("segments").is_dir()
 }
 
-fn unwalkable(error: &walkdir::Error, root: &Path) -> Rejection {
-    let reason = error
-        .io_error()
-        .map_or_else(|| error.to_string(), |cause| format!("cannot be read: {cause}"));
+fn walk_rejection(error: &walkdir::Error, root: &Path) -> Rejection {
+    let reason =
+        error.io_error().map_or_else(|| error.to_string(), |cause| unreadable(cause).to_string());
     Origin::File(error.path().unwrap_or(root).into(), None).reject(reason)
 }
 
-fn examine(entry: &DirEntry, relative: &Path, allow_stream: bool) -> Result<Found, Rejection> {
+fn examine(entry: &DirEntry, relative: &Path, streams: Streams) -> Result<FoundFile, Rejection> {
     let path: Arc<Path> = entry.path().into();
     let reason = match fs::metadata(&path) {
-        Ok(file) if file.is_file() || allow_stream => {
+        Ok(file) if file.is_file() || streams == Streams::Allowed => {
             let parts = Vec::from_iter(relative.iter().map(|part| part.as_encoded_bytes()));
-            return Ok(Found { path, relative: parts.join(&b'/'), len: file.len() });
+            return Ok(FoundFile { path, relative: parts.join(&b'/'), len: file.len() });
         }
         Ok(file) if file.is_dir() => "a link to a folder is not followed".into(),
         Ok(_) => "not a regular file".into(),
-        Err(cause) => format!("cannot be read: {cause}"),
+        Err(cause) => unreadable(cause).to_string(),
     };
     Err(Origin::File(path, None).reject(reason))
 }

@@ -3,24 +3,26 @@
 use std::fmt;
 use std::io::{self, BufRead, BufReader, Read};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserializer;
 use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
+use super::reject::{rejected, unreadable};
 use crate::error::{Error, Result};
 
 pub const BOM: &[u8] = b"\xef\xbb\xbf";
 
 fn not_json(cause: impl fmt::Display) -> Error {
-    Error::Rejected(format!("not JSON: {cause}"))
+    rejected(format!("not JSON: {cause}"))
 }
 
 fn not_a_document(cause: serde_json::Error) -> Error {
     if cause.is_io() {
-        return Error::Rejected(format!("cannot be read: {}", io::Error::from(cause)));
+        return unreadable(io::Error::from(cause));
     }
     if cause.line() > 1 && cause.to_string().starts_with("trailing characters") {
-        return Error::Rejected(format!(
+        return rejected(format!(
             "not one JSON document: more starts at line {}, as in JSON Lines",
             cause.line()
         ));
@@ -29,7 +31,7 @@ fn not_a_document(cause: serde_json::Error) -> Error {
 }
 
 fn text(bytes: &[u8]) -> Result<&str> {
-    str::from_utf8(bytes).map_err(|cause| Error::Rejected(format!("not UTF-8: {cause}")))
+    str::from_utf8(bytes).map_err(|cause| rejected(format!("not UTF-8: {cause}")))
 }
 
 /// Checks a document and minifies it in place.
@@ -45,7 +47,7 @@ pub fn minify(bytes: &mut Vec<u8>) -> Result<()> {
 
 /// Checks a document that is too long to hold.
 pub fn check_stream(input: impl Read) -> Result<()> {
-    let mut input = BufReader::new(Utf8 { input, unfinished: Vec::new() });
+    let mut input = BufReader::new(Utf8Checker { input, unfinished: Vec::new() });
     skip_bom(&mut input).map_err(|cause| not_a_document(serde_json::Error::io(cause)))?;
     serde_json::from_reader::<_, IgnoredAny>(input).map(drop).map_err(not_a_document)
 }
@@ -58,12 +60,12 @@ fn skip_bom(input: &mut impl BufRead) -> io::Result<()> {
 }
 
 /// Fails on bytes that are not UTF-8, which the parser does not check in strings that it skips.
-struct Utf8<R> {
+struct Utf8Checker<R> {
     input: R,
     unfinished: Vec<u8>,
 }
 
-impl<R: Read> Read for Utf8<R> {
+impl<R: Read> Read for Utf8Checker<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.input.read(buffer)?;
         self.unfinished.extend_from_slice(&buffer[..count]);
@@ -156,14 +158,14 @@ pub fn is_valid(text: &[u8]) -> bool {
 pub fn for_each_member<'a>(line: &'a [u8], visit: impl FnMut(&'a str, &'a str)) -> Result<()> {
     let line = text(line)?;
     let mut parser = serde_json::Deserializer::from_str(line);
-    parser.deserialize_map(Members(visit)).and_then(|()| parser.end()).map_err(|cause| {
+    parser.deserialize_map(MemberVisitor(visit)).and_then(|()| parser.end()).map_err(|cause| {
         let cause = cause.to_string().replace(" at line 1 column ", " at column ");
         if line.contains("}\r{") {
-            Error::Rejected("these lines end in CR alone, where JSON Lines has LF or CRLF".into())
+            rejected("these lines end in CR alone, where JSON Lines has LF or CRLF")
         } else if line.starts_with('{') {
             not_json(cause)
         } else {
-            Error::Rejected(format!("not a JSON object: {cause:.200}"))
+            rejected(format!("not a JSON object: {cause:.200}"))
         }
     })
 }
@@ -177,7 +179,7 @@ pub fn key_of(line: &[u8], field: &str) -> Result<Vec<u8>> {
             count += 1;
         }
     })?;
-    let reject = |reason: String| Err(Error::Rejected(reason));
+    let reject = |reason: String| Err(rejected(reason));
     match found {
         Some(_) if count > 1 => reject(format!("the field {field:?} appears twice")),
         Some(value) if value.starts_with('"') => {
@@ -206,8 +208,23 @@ fn similar_name<'a>(line: &'a [u8], field: &str) -> Result<Option<&'a str>> {
 
 /// Spark ends a row at a carriage return. In valid JSON one can only be white space.
 pub fn blank_carriage_returns(document: &mut [u8]) {
-    if document.contains(&b'\r') {
-        document.iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b' ');
+    let mut rest = document;
+    while let Some(at) = memchr::memchr(b'\r', rest) {
+        rest[at] = b' ';
+        rest = &mut rest[at..];
+    }
+}
+
+/// Bytes as one member of a JSON object, the way that dumps and exports write a key:
+/// `"name":"text"`, or `"name_base64":"…"` if they are not UTF-8. `name` is not escaped.
+///
+/// ```
+/// assert_eq!(gzstore::pipeline::json_member("key", b"\xff"), r#""key_base64":"/w==""#);
+/// ```
+pub fn json_member(name: &str, bytes: &[u8]) -> String {
+    match str::from_utf8(bytes) {
+        Ok(text) => format!("\"{name}\":{}", serde_json::Value::from(text)),
+        Err(_) => format!("\"{name}_base64\":\"{}\"", BASE64_STANDARD.encode(bytes)),
     }
 }
 
@@ -220,9 +237,9 @@ pub fn unquote(string: &str) -> serde_json::Result<std::borrow::Cow<'_, str>> {
 }
 
 /// Passes on an object's members and keeps none, as a line may have millions.
-struct Members<F>(F);
+struct MemberVisitor<F>(F);
 
-impl<'de, F: FnMut(&'de str, &'de str)> Visitor<'de> for Members<F> {
+impl<'de, F: FnMut(&'de str, &'de str)> Visitor<'de> for MemberVisitor<F> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -17,7 +17,7 @@ const PAGE_LEN: usize = 128 * ENTRY_LEN;
 /// The hash of an entry that is not in use. Those come last in their page.
 const FREE: u128 = 0;
 
-type Entry = [u8; ENTRY_LEN];
+type EncodedEntry = [u8; ENTRY_LEN];
 
 pub struct KeyTable {
     pages: SpooledTempFile,
@@ -28,7 +28,7 @@ pub struct KeyTable {
 }
 
 /// Where a key is or would go, until the table is next used.
-pub struct Slot {
+pub struct KeySlot {
     pub value: Option<u64>,
     hash: u128,
     offset: u64,
@@ -40,7 +40,7 @@ impl KeyTable {
         Self { pages, page_bits: 0, hasher: RandomState::new(), scratch }
     }
 
-    pub fn find(&mut self, key: &[u8]) -> io::Result<Slot> {
+    pub fn find(&mut self, key: &[u8]) -> io::Result<KeySlot> {
         let [high, low] = [0, 1].map(|half| u128::from(self.hasher.hash_one((half, key))));
         let hash = (high << 64 | low).max(FREE + 1);
         if self.page_bits == 0 {
@@ -53,14 +53,14 @@ impl KeyTable {
                 let (found, value) = decode(entry);
                 if found == hash || found == FREE {
                     let offset = number * PAGE_LEN as u64 + (index * ENTRY_LEN) as u64;
-                    return Ok(Slot { value: (found == hash).then_some(value), hash, offset });
+                    return Ok(KeySlot { value: (found == hash).then_some(value), hash, offset });
                 }
             }
             self.double()?;
         }
     }
 
-    pub fn set(&mut self, slot: Slot, value: u64) -> io::Result<()> {
+    pub fn set(&mut self, slot: KeySlot, value: u64) -> io::Result<()> {
         let mut entry = [0; ENTRY_LEN];
         entry[..HASH_LEN].copy_from_slice(&slot.hash.to_le_bytes());
         entry[HASH_LEN..].copy_from_slice(&value.to_le_bytes());
@@ -100,7 +100,7 @@ fn page_of(hash: u128, page_bits: u32) -> u64 {
     hash.checked_shr(u128::BITS - page_bits).unwrap_or(0) as u64
 }
 
-fn decode(entry: &Entry) -> (u128, u64) {
+fn decode(entry: &EncodedEntry) -> (u128, u64) {
     let hash = u128::from_le_bytes(std::array::from_fn(|at| entry[at]));
     (hash, u64::from_le_bytes(std::array::from_fn(|at| entry[HASH_LEN + at])))
 }

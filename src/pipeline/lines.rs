@@ -87,14 +87,14 @@ fn read_line(input: &mut impl BufRead, max_len: usize) -> io::Result<Option<Vec<
     Ok(Some(line))
 }
 
-pub(super) struct Lines {
+pub(super) struct JsonLines {
     reader: LineReader,
     key_field: Arc<str>,
     /// Rejections that come before the next line.
     pending: VecDeque<Item>,
 }
 
-impl Lines {
+impl JsonLines {
     pub fn new(input: Input, path: Arc<Path>, key_field: Arc<str>) -> Self {
         let reader = LineReader::new(input, path, MAX_LINE_LEN);
         Self { reader, key_field, pending: VecDeque::new() }
@@ -112,7 +112,7 @@ impl Lines {
             let reason = format!("{what}the line is longer than the limit of {MAX_LINE_LEN} bytes");
             return Some(self.reader.reject(line.number, reason));
         }
-        let count = |brace| text.iter().filter(|&&byte| byte == brace).count();
+        let count = |brace| memchr::memchr_iter(brace, text).count();
         let looks_whole = || text.ends_with(b"}") && count(b'{') == count(b'}');
         if !is_array && (!text.starts_with(b"{") || looks_whole()) {
             return Some(self.record(line));
@@ -120,7 +120,7 @@ impl Lines {
         let mut nesting = Nesting::default();
         match nesting.take(text) {
             Ending::Open => {
-                self.follow(line, nesting);
+                self.reject_unclosed(line, nesting);
                 self.pending.pop_front()
             }
             Ending::Closed if is_array && json::is_valid(text) => {
@@ -132,7 +132,7 @@ impl Lines {
 
     /// Rejects what `first` leaves open: a document of several lines, in which an object on a line
     /// of its own must not pass for a record, or records that were cut short.
-    fn follow(&mut self, first: Line, mut nesting: Nesting) {
+    fn reject_unclosed(&mut self, first: Line, mut nesting: Nesting) {
         let (start, shape) = (first.number, if first.text[0] == b'[' { ARRAY } else { PRETTY });
         // The lines before `last`, for as long as each looks like the start of a record.
         let mut cut_lines = Some(Vec::new());
@@ -163,7 +163,7 @@ impl Lines {
             (Ending::Closed, _) | (Ending::Open, None) => {
                 self.pending.push_back(range(last.number))
             }
-            // What was left open may have taken in one whole record, which gets another look.
+            // The last line may be a whole record that only seemed to continue a cut one.
             (_, Some(lines)) => {
                 self.pending.extend(lines);
                 self.reader.put_back(last);
@@ -181,7 +181,7 @@ fn starts_a_record(text: &[u8]) -> bool {
     text.starts_with(b"{") && text.len() > 1
 }
 
-impl Iterator for Lines {
+impl Iterator for JsonLines {
     type Item = Item;
 
     fn next(&mut self) -> Option<Item> {

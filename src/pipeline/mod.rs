@@ -29,6 +29,8 @@
 
 mod access;
 mod checked;
+mod convert;
+mod damage;
 mod dump;
 mod files;
 mod glob;
@@ -38,6 +40,7 @@ mod lines;
 mod nesting;
 mod queue;
 mod record;
+mod reject;
 mod resume;
 mod rolling;
 mod run;
@@ -48,8 +51,10 @@ mod stages;
 mod staging;
 mod tree;
 
+pub use convert::{Conversion, Converted};
 pub use dump::Dump;
 pub use files::Files;
+pub use json::json_member;
 pub use record::{Record, Rejection, Value};
 pub use rolling::RollingFiles;
 pub use run::{Pipeline, Summary};

@@ -8,12 +8,16 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use super::json;
+use super::reject::unreadable;
 use super::scratch::Spooled;
 use crate::error::{Error, Result};
 use crate::store::Entry;
 
 /// A longer value stays where it is until the sink streams it.
 pub const MAX_LOADED_LEN: u64 = 4 << 20;
+/// What an item weighs beside its bytes, so that a queue of empty ones is bounded too.
+const RECORD_OVERHEAD: usize = 256;
+const REJECTION_WEIGHT: usize = 512;
 
 /// A key and a value, with what a store keeps beside them.
 #[derive(Clone, Debug)]
@@ -149,10 +153,6 @@ impl Value {
     }
 }
 
-pub fn unreadable(cause: impl fmt::Display) -> Error {
-    Error::Rejected(format!("cannot be read: {cause}"))
-}
-
 impl<T: Into<Vec<u8>>> From<T> for Value {
     fn from(bytes: T) -> Self {
         Self::new(Content::Bytes(bytes.into()))
@@ -239,16 +239,16 @@ impl Item {
     pub fn weight(&self) -> usize {
         let (Self::Record(record) | Self::Line(record, _) | Self::Existing(record, _)) = self
         else {
-            return 512;
+            return REJECTION_WEIGHT;
         };
         let len = record.value.size_hint();
         let held = match &record.value.content {
-            // Trimming and minifying leave a value with the room that it had.
+            // Trimming and minifying shorten a value without freeing its memory.
             Content::Bytes(bytes) => bytes.capacity(),
             Content::File(..) | Content::Stored(_) if len > MAX_LOADED_LEN => 0,
             // Anything this long fills a queue, and the cap keeps the sum from overflowing.
             _ => len.min(1 << 30) as usize,
         };
-        256 + record.key.len() + record.metadata.len() + held
+        RECORD_OVERHEAD + record.key.len() + record.metadata.len() + held
     }
 }

@@ -9,7 +9,8 @@ use std::io::Read;
 use std::sync::Mutex;
 
 use super::key_table::KeyTable;
-use super::record::{Value, unreadable};
+use super::record::Value;
+use super::reject::unreadable;
 use super::scratch::Scratch;
 use super::source::Keys;
 use crate::error::Result;
@@ -55,7 +56,7 @@ impl Resume {
         Ok(hasher.finish().max(CAUGHT_UP + 1))
     }
 
-    /// Takes note of the next record with an existing key, and says whether to write it. Without a
+    /// Records the next record with an existing key, and says whether to write it. Without a
     /// hash, the record counts as the one that was stored.
     pub fn comes_after_stored_value(&self, key: &[u8], hash: Option<u64>) -> Result<bool> {
         let mut seen = lock(&self.seen);

@@ -6,9 +6,11 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::json::json_member;
 use super::record::Record;
 use super::sink::{Sink, Written};
 use super::staging::{self, Staging, Workspace};
+use crate::codec::stream::finishing;
 use crate::codec::{CompressionCodec, CompressionOutputStream};
 use crate::error::{Error, Result};
 
@@ -22,17 +24,20 @@ const BUFFER_LEN: usize = 256 << 10;
 /// and after a failure, the folder holds a file named [`Self::INCOMPLETE`].
 pub struct RollingFiles {
     /// Before `staging`, so that the file is closed before the draft is removed.
-    open: Option<Output>,
+    open: Option<BufWriter<Box<dyn CompressionOutputStream>>>,
     staging: Staging,
     records_per_file: u64,
     codec: Option<Arc<dyn CompressionCodec>>,
+    row: Row,
     records: u64,
     closed_files: u64,
 }
 
-enum Output {
-    Plain(BufWriter<File>),
-    Compressed(BufWriter<Box<dyn CompressionOutputStream>>),
+/// What a line holds.
+#[derive(Clone, Copy)]
+enum Row {
+    Value,
+    KeyAndValue,
 }
 
 impl RollingFiles {
@@ -53,7 +58,15 @@ impl RollingFiles {
             return Err(Error::InvalidArgument("a file must take at least 1 record".into()));
         }
         let staging = Staging::create(&folder.into(), Workspace::Inside)?;
-        Ok(Self { open: None, staging, records_per_file, codec, records: 0, closed_files: 0 })
+        Ok(Self {
+            open: None,
+            staging,
+            records_per_file,
+            codec,
+            row: Row::Value,
+            records: 0,
+            closed_files: 0,
+        })
     }
 
     /// Lets only those read the files who may read everything at and below `source`, such as the
@@ -63,6 +76,12 @@ impl RollingFiles {
     /// [`Error::Io`] if `source` does not exist or the permissions cannot be set.
     pub fn private_like(mut self, source: impl AsRef<Path>) -> Result<Self> {
         self.staging.keep_as_private_as(source.as_ref()).map(|()| self)
+    }
+
+    /// Writes each record as `{"key":…,"value":…}`, with `key_base64` for a key that is not UTF-8.
+    #[must_use]
+    pub fn with_keys(self) -> Self {
+        Self { row: Row::KeyAndValue, ..self }
     }
 
     /// Lets `write` produce the next record, newline included, for a sink with a format of its own.
@@ -82,32 +101,26 @@ impl RollingFiles {
     }
 
     fn append(&mut self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
-        if self.open.is_none() {
-            let file = File::create_new(self.draft_path(self.closed_files + 1))?;
-            self.open = Some(match &self.codec {
-                Some(codec) => Output::Compressed(BufWriter::with_capacity(
-                    BUFFER_LEN,
-                    codec.create_output_stream(Box::new(file))?,
-                )),
-                None => Output::Plain(BufWriter::with_capacity(BUFFER_LEN, file)),
-            });
-        }
-        match &mut self.open {
-            Some(Output::Plain(output)) => write(output),
-            Some(Output::Compressed(output)) => write(output),
-            None => Ok(()),
-        }
+        let output = match self.open.take() {
+            Some(output) => output,
+            None => self.create_file()?,
+        };
+        write(self.open.insert(output))
+    }
+
+    fn create_file(&self) -> io::Result<BufWriter<Box<dyn CompressionOutputStream>>> {
+        let file: Box<dyn Write + Send> =
+            Box::new(File::create_new(self.draft_path(self.closed_files + 1))?);
+        let stream = match &self.codec {
+            Some(codec) => codec.create_output_stream(file)?,
+            None => finishing(file, Ok),
+        };
+        Ok(BufWriter::with_capacity(BUFFER_LEN, stream))
     }
 
     pub(super) fn close_file(&mut self) -> Result<()> {
-        let finished = match self.open.take() {
-            Some(Output::Plain(mut output)) => output.flush(),
-            Some(Output::Compressed(output)) => output
-                .into_inner()
-                .map_err(io::Error::from)
-                .and_then(CompressionOutputStream::finish),
-            None => return Ok(()),
-        };
+        let Some(output) = self.open.take() else { return Ok(()) };
+        let finished = output.into_inner().map_err(io::Error::from).and_then(|file| file.finish());
         finished.map_err(|cause| self.failed(self.closed_files + 1, cause))?;
         self.closed_files += 1;
         Ok(())
@@ -145,7 +158,17 @@ impl Sink for RollingFiles {
     fn write(&mut self, record: Record) -> Result<Written> {
         let record = record.minify_json()?;
         let mut value = record.value.reader()?;
-        self.write_with(|output| io::copy(&mut value, output).and_then(|_| output.write_all(b"\n")))
+        let (start, end) = match self.row {
+            Row::Value => (String::new(), "\n"),
+            Row::KeyAndValue => {
+                (format!("{{{},\"value\":", json_member("key", &record.key)), "}\n")
+            }
+        };
+        self.write_with(|output| {
+            output.write_all(start.as_bytes())?;
+            io::copy(&mut value, output)?;
+            output.write_all(end.as_bytes())
+        })
     }
 
     fn finish(&mut self) -> Result<()> {

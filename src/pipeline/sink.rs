@@ -1,6 +1,7 @@
 //! Where records go.
 
-use super::record::{Record, unreadable};
+use super::record::Record;
+use super::reject::{rejected, unreadable};
 use crate::error::{Error, Result};
 use crate::store::{Attributes, GzStore};
 
@@ -43,7 +44,7 @@ impl Sink for &GzStore {
         };
         match stored {
             Err(Error::Input(cause)) => Err(unreadable(cause)),
-            Err(error @ Error::TooLarge { .. }) => Err(Error::Rejected(error.to_string())),
+            Err(error @ Error::TooLarge { .. }) => Err(rejected(error.to_string())),
             other => other.map(|()| written),
         }
     }

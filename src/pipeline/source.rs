@@ -6,14 +6,14 @@ use std::iter::{empty, once};
 use std::path::Path;
 use std::sync::Arc;
 
-use super::checked::open;
+use super::checked;
 use super::dump::{self, DumpLines};
-use super::files::{Files, Found};
-use super::lines::Lines;
+use super::files::{Files, FoundFile, Streams};
+use super::lines::JsonLines;
 use super::record::{Content, Item, Origin, Record, Value};
 use super::scratch::Scratch;
 use crate::codec::CodecFactory;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::store::Entry;
 
 pub(super) type Items = Box<dyn Iterator<Item = Item> + Send>;
@@ -42,18 +42,20 @@ impl Source {
     /// Each file's exact bytes, under its path below the folder.
     ///
     /// # Errors
-    /// [`Error::Io`](crate::Error::Io) if the file or folder does not exist, and
-    /// [`Error::InvalidArgument`](crate::Error::InvalidArgument) if it is itself excluded, or is
+    /// [`Error::Io`] if the file or folder does not exist, and
+    /// [`Error::InvalidArgument`] if it is itself excluded, or is
     /// a store or an export that did not finish.
     pub fn files(files: Files) -> Result<Self> {
-        let record = |Found { path, relative, len }| {
+        let record = |FoundFile { path, relative, len }| {
             let value = Value::new(Content::File(path.clone(), len));
             Item::Record(Record {
                 origin: Origin::File(path, None),
                 ..Record::new(relative, value)
             })
         };
-        let items = files.walk(false)?.map(move |found| found.map_or_else(Item::Rejected, record));
+        let items = files
+            .walk(Streams::Rejected)?
+            .map(move |found| found.map_or_else(Item::Rejected, record));
         Ok(Self { keys: Keys::Unique, ..Self::new(|_| items) })
     }
 
@@ -71,12 +73,12 @@ impl Source {
             if path.ends_with(dump::LIST_NAME) {
                 return Box::new(empty());
             }
-            match open(&path, &codecs, scratch) {
-                Ok(input) => Box::new(Lines::new(input, path, key_field.clone())),
-                Err(error) => Box::new(once(Item::from_error(Origin::File(path, None), error))),
+            match checked::open(&path, &codecs, scratch) {
+                Ok(input) => Box::new(JsonLines::new(input, path, key_field.clone())),
+                Err(error) => unopened(path, error),
             }
         };
-        let walk = files.walk(true)?;
+        let walk = files.walk(Streams::Allowed)?;
         Ok(Self::new(move |scratch| {
             walk.flat_map(move |found| match found {
                 Ok(found) => lines(found.path, &scratch),
@@ -87,7 +89,7 @@ impl Source {
 
     /// The same for one stream, which rejections call `name`.
     pub fn json_lines_from(input: impl Read + Send + 'static, name: &str, key_field: &str) -> Self {
-        let lines = Lines::new(Box::new(input), Path::new(name).into(), key_field.into());
+        let lines = JsonLines::new(Box::new(input), Path::new(name).into(), key_field.into());
         Self::new(|_| lines)
     }
 
@@ -96,18 +98,16 @@ impl Source {
     /// In a folder, a file that is missing, changed or not part of the dump is rejected whole.
     ///
     /// # Errors
-    /// [`Error::Io`](crate::Error::Io) if `path` cannot be read, and
-    /// [`Error::InvalidArgument`](crate::Error::InvalidArgument) if the folder holds no dump, one
+    /// [`Error::Io`] if `path` cannot be read, and
+    /// [`Error::InvalidArgument`] if the folder holds no dump, one
     /// that did not finish, or one whose list of files is damaged.
     pub fn dump(path: impl AsRef<Path>, codecs: CodecFactory) -> Result<Self> {
-        let parts = dump::find_parts(path.as_ref())?;
+        let files = dump::find_files(path.as_ref())?;
         Ok(Self::new(move |scratch| {
-            parts.into_iter().flat_map(move |part| -> Items {
-                match part.open(&codecs, &scratch) {
-                    Ok(input) => Box::new(DumpLines::new(input, part.path, scratch.clone())),
-                    Err(error) => {
-                        Box::new(once(Item::from_error(Origin::File(part.path, None), error)))
-                    }
+            files.into_iter().flat_map(move |file| -> Items {
+                match file.open(&codecs, &scratch) {
+                    Ok(input) => Box::new(DumpLines::new(input, file.path, scratch.clone())),
+                    Err(error) => unopened(file.path, error),
                 }
             })
         }))
@@ -129,7 +129,7 @@ impl Source {
         }))
     }
 
-    /// Any records. An error other than [`Error::Rejected`](crate::Error::Rejected) ends the run.
+    /// Any records. An error other than [`Error::Rejected`] ends the run.
     pub fn records(
         records: impl IntoIterator<Item = Result<Record>, IntoIter: Send + 'static>,
     ) -> Self {
@@ -150,6 +150,11 @@ impl Source {
         };
         Self { keys: self.keys, ..Self::new(|scratch| (self.start)(scratch).map(add_prefix)) }
     }
+}
+
+/// What takes the place of the records of a file that could not be opened.
+fn unopened(path: Arc<Path>, error: Error) -> Items {
+    Box::new(once(Item::from_error(Origin::File(path, None), error)))
 }
 
 impl fmt::Debug for Source {

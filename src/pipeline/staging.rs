@@ -21,7 +21,8 @@ use crate::error::{Error, Result};
 pub const MARKER_NAME: &str = "_INCOMPLETE";
 /// Neither JSON nor compressed, so that a tool that reads the marker or a decoy fails.
 const MARKER_TEXT: &[u8] = b"This export from gzstore has not finished.\n";
-const BESIDE_PREFIX: &str = "gzstore-unfinished-";
+/// Not hidden: only a kill leaves such a name behind, and then the user should see it.
+pub const UNFINISHED_PREFIX: &str = "gzstore-unfinished-";
 /// With more files than this, one sync of the file system is faster than one for each.
 #[cfg(target_os = "linux")]
 const MAX_SINGLE_SYNCS: usize = 256;
@@ -33,17 +34,18 @@ pub enum Workspace {
     Beside,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Folder {
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum OutputFolder {
     New,
     Existing,
 }
 
+#[derive(Debug)]
 pub struct Staging {
     /// The output folder as the caller named it, for messages.
     name: PathBuf,
     out: PathBuf,
-    folder: Folder,
+    folder: OutputFolder,
     workspace: PathBuf,
     draft: PathBuf,
     decoys: Vec<PathBuf>,
@@ -67,11 +69,14 @@ impl Staging {
     fn prepare(name: &Path, place: Workspace) -> io::Result<Self> {
         let out = PathBuf::from_iter(std::path::absolute(name)?.components());
         fs::create_dir_all(parent(&out))?;
-        let folder = if out.symlink_metadata().is_ok() { Folder::Existing } else { Folder::New };
+        let folder =
+            if out.symlink_metadata().is_ok() { OutputFolder::Existing } else { OutputFolder::New };
         let workspace = match (folder, place) {
-            (Folder::Existing, _) => require_empty(&out).map(|()| out.clone())?,
-            (Folder::New, Workspace::Inside) => fs::create_dir(&out).map(|()| out.clone())?,
-            (Folder::New, Workspace::Beside) => create_unique(parent(&out), BESIDE_PREFIX)?,
+            (OutputFolder::Existing, _) => require_empty(&out).map(|()| out.clone())?,
+            (OutputFolder::New, Workspace::Inside) => fs::create_dir(&out).map(|()| out.clone())?,
+            (OutputFolder::New, Workspace::Beside) => {
+                create_unique(parent(&out), UNFINISHED_PREFIX)?
+            }
         };
         write_marker(&workspace.join(MARKER_NAME))?;
         let (name, draft) = (name.into(), create_unique(&workspace, ".unfinished-")?);
@@ -96,7 +101,7 @@ impl Staging {
         self.restrict(&self.draft)
     }
 
-    /// Hides the files' names from the same people, in a folder that was there before too.
+    /// Restricts the workspace too, so that an existing output folder hides the files' names.
     pub fn keep_names_private(&self) -> Result<()> {
         self.restrict(&self.workspace)
     }
@@ -135,7 +140,7 @@ impl Staging {
         let published = sync_folder(&self.draft).and_then(|()| {
             // The marker and the draft; the caller may have put files of its own beside them.
             let ours = 2 + self.decoys.len();
-            if self.folder == Folder::New && fs::read_dir(&self.workspace)?.count() == ours {
+            if self.folder == OutputFolder::New && fs::read_dir(&self.workspace)?.count() == ours {
                 self.replace_folder()
             } else {
                 self.move_files()
@@ -149,7 +154,7 @@ impl Staging {
             // Emptying it where it is would let a kill leave what looks like an empty export.
             fs::set_permissions(&self.draft, fs::metadata(&self.out)?.permissions())?;
             self.readers.restrict(&self.draft)?;
-            let aside = create_unique(parent(&self.out), BESIDE_PREFIX)?;
+            let aside = create_unique(parent(&self.out), UNFINISHED_PREFIX)?;
             fs::remove_dir(&aside)?;
             fs::rename(&self.out, &aside)?;
             self.draft = aside.join(self.draft.file_name().unwrap_or_default());
@@ -176,9 +181,10 @@ impl Staging {
         sync_folder(&self.out)?;
         self.decoys.drain(..).try_for_each(fs::remove_file)?;
         fs::remove_file(self.workspace.join(MARKER_NAME))?;
-        let namesake = self.draft.join(MARKER_NAME);
-        if namesake.exists() {
-            fs::rename(namesake, self.out.join(MARKER_NAME))?;
+        // A key may have the marker's name. Its file can move only once the marker has gone.
+        let exported_marker = self.draft.join(MARKER_NAME);
+        if exported_marker.exists() {
+            fs::rename(exported_marker, self.out.join(MARKER_NAME))?;
         }
         fs::remove_dir(&self.draft)?;
         sync_folder(&self.out)
@@ -229,10 +235,10 @@ fn sync_tree(root: &Path) -> io::Result<()> {
     for entry in WalkDir::new(root) {
         let entry = entry?;
         if entry.file_type().is_dir() {
-            sync_folder(entry.path())
+            sync_folder(entry.path())?;
         } else {
-            sync_file(entry.path())
-        }?;
+            sync_file(entry.path())?;
+        }
     }
     Ok(())
 }

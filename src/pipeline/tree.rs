@@ -1,13 +1,14 @@
 //! Exports each record as a file.
 
 use std::ffi::OsString;
-use std::fmt;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
+use super::record::Record;
+use super::reject::{rejected, rejected_if_damaged};
+use super::sink::{Sink, Written};
 use super::staging::{Staging, Workspace};
-use super::{Record, Sink, Written};
 use crate::error::{Error, Result};
 
 /// A [`Sink`] that writes each value to a file named by its key, with `/` making folders.
@@ -15,6 +16,7 @@ use crate::error::{Error, Result};
 /// An empty part of a key becomes `%`, and what could not be a name is percent-encoded, so nothing
 /// lands outside the folder. A key whose path is taken or too long is rejected. The files appear in
 /// [`Sink::finish`], once all are whole and on the disk.
+#[derive(Debug)]
 pub struct FileTree(Staging);
 
 impl FileTree {
@@ -91,12 +93,12 @@ impl Sink for FileTree {
             .and_then(|()| File::create_new(&path))
             .map_err(|cause| match cause.kind() {
                 ErrorKind::AlreadyExists | ErrorKind::NotADirectory | ErrorKind::IsADirectory => {
-                    Error::Rejected(format!(
+                    rejected(format!(
                         "another key has taken {}, or a folder on the way to it",
                         self.final_path(&path).display()
                     ))
                 }
-                ErrorKind::InvalidFilename | ErrorKind::InvalidInput => Error::Rejected(format!(
+                ErrorKind::InvalidFilename | ErrorKind::InvalidInput => rejected(format!(
                     "cannot be a file name, though --format dump takes it: {cause}"
                 )),
                 _ => Error::io("create", &self.final_path(&path), cause),
@@ -105,12 +107,8 @@ impl Sink for FileTree {
             .and_then(|_| record.time.map_or(Ok(()), |time| file.set_modified(time)))
         {
             let _ = fs::remove_file(&path);
-            let damaged = cause.kind() == ErrorKind::InvalidData;
-            return Err(if damaged {
-                Error::Rejected(cause.to_string())
-            } else {
-                Error::io("write", &self.final_path(&path), cause)
-            });
+            let fatal = |cause| Error::io("write", &self.final_path(&path), cause);
+            return Err(rejected_if_damaged(cause, fatal));
         }
         Ok(Written::New)
     }
@@ -118,11 +116,5 @@ impl Sink for FileTree {
     fn finish(&mut self) -> Result<()> {
         self.0.seal(".json")?;
         self.0.publish()
-    }
-}
-
-impl fmt::Debug for FileTree {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("FileTree").field("folder", &self.0.name()).finish_non_exhaustive()
     }
 }

@@ -23,4 +23,6 @@ pub use check::{Damage, RepairReport, VerifyReport};
 pub use handle::GzStore;
 pub use options::Options;
 pub use read::{Entry, Iter, Location, Scan, Snapshot, Stat, Stats, ValueReader};
+#[cfg(feature = "pipeline")]
+pub(crate) use time::{from_ms, to_ms};
 pub use write::{Attributes, Batch};

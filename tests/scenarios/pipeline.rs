@@ -3,8 +3,8 @@ use std::io::Cursor;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
-use gzstore::pipeline::{Files, Pipeline, Record, RollingFiles, Sink, Source, Written};
-use gzstore::{Error, GzStore, GzipCodec, Result};
+use gzstore::pipeline::{Conversion, Files, Pipeline, Record, RollingFiles, Sink, Source, Written};
+use gzstore::{Error, GzStore, GzipCodec, Progress, Result};
 
 use crate::support::*;
 
@@ -307,4 +307,34 @@ fn a_resumed_run_transforms_only_the_keys_that_are_new_or_repeat() {
         .unwrap();
     assert_eq!(Vec::from_iter(contents(&store).into_values()), [b"2!", b"1!", b"1!"]);
     assert_eq!(calls.into_inner(), 2);
+}
+
+#[test]
+fn rolled_rows_can_carry_their_keys() {
+    let out = tempfile::tempdir().unwrap();
+    let records = [Record::new("a", "[ 1 ]"), Record::new(*b"\xff", "2")];
+    let sink = RollingFiles::create(out.path(), 10, None).unwrap().with_keys();
+    Pipeline::new(Source::records(records.map(Ok))).run(sink).unwrap();
+    assert_eq!(
+        fs::read_to_string(out.path().join("00001.jsonl")).unwrap(),
+        "{\"key\":\"a\",\"value\":[1]}\n{\"key_base64\":\"/w==\",\"value\":2}\n"
+    );
+}
+
+#[test]
+fn a_conversion_that_is_cancelled_or_refused_leaves_the_output_alone() {
+    let folder = tempfile::tempdir().unwrap();
+    let [input, output] = ["a", "a.gz"].map(|name| folder.path().join(name));
+    fs::write(&input, "new").unwrap();
+    fs::write(&output, "old").unwrap();
+    let conversion = || Conversion::new(&input, &output);
+    let (codec, progress) = (GzipCodec::default(), Progress::new());
+
+    let refused = conversion().compress(&codec).unwrap_err();
+    assert_eq!(refused.kind(), std::io::ErrorKind::AlreadyExists);
+    progress.cancel();
+    let cancelled = conversion().replace_existing().progress(&progress).compress(&codec);
+    assert_eq!(cancelled.unwrap_err().to_string(), "cancelled");
+    assert_eq!(fs::read(&output).unwrap(), b"old");
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 2);
 }

@@ -69,7 +69,7 @@ pub enum Command {
     Compact {
         store: PathBuf,
         #[command(flatten)]
-        encoding: Encoding,
+        encoding: EncodingArgs,
     },
     /// Check every byte of a store, changing nothing
     Verify { store: PathBuf },
@@ -85,7 +85,7 @@ pub enum Command {
     /// Compress a file with any of Hadoop's codecs
     Compress {
         #[command(flatten)]
-        files: Conversion,
+        files: ConversionArgs,
         /// The compression level
         #[arg(long, allow_negative_numbers = true)]
         level: Option<i32>,
@@ -93,7 +93,7 @@ pub enum Command {
     /// Decompress a file written by any of Hadoop's codecs
     Decompress {
         #[command(flatten)]
-        files: Conversion,
+        files: ConversionArgs,
         /// Accepted for symmetry with compress; a file states all that is needed to read it
         #[arg(long, allow_negative_numbers = true)]
         level: Option<i32>,
@@ -107,7 +107,7 @@ fn age(text: &str) -> Result<Duration, String> {
     if text.matches(char::is_numeric).count() >= 12 {
         return Err("an age must have fewer than 12 digits".into());
     }
-    // A slip between two meanings would delete nearly everything.
+    // Minutes where months were meant would delete nearly everything.
     for unit in text.split(|character: char| !character.is_alphabetic()) {
         if unit.eq_ignore_ascii_case("m") || unit.eq_ignore_ascii_case("ms") {
             return Err(format!("{unit} is ambiguous; write months, min or msec"));
@@ -123,7 +123,7 @@ fn codec(name: &str) -> Result<Codec, String> {
 }
 
 #[derive(Args)]
-pub struct Encoding {
+pub struct EncodingArgs {
     /// gzip, deflate, zstd, lz4, snappy, bzip2, lzo or lzop [default: the store's, or gzip]
     #[arg(long, value_parser = codec)]
     codec: Option<Codec>,
@@ -135,10 +135,15 @@ pub struct Encoding {
     pub dictionary: bool,
 }
 
-impl Encoding {
+impl EncodingArgs {
     pub fn options(&self) -> Options {
-        let options = self.codec.iter().cloned().fold(Options::new(), Options::codec);
-        let options = self.level.into_iter().fold(options, Options::level);
+        let mut options = Options::new();
+        if let Some(codec) = &self.codec {
+            options = options.codec(codec.clone());
+        }
+        if let Some(level) = self.level {
+            options = options.level(level);
+        }
         if self.dictionary { options.dictionary(true) } else { options }
     }
 }
@@ -164,7 +169,7 @@ pub struct Ingest {
     #[arg(long)]
     pub skip_existing: bool,
     #[command(flatten)]
-    pub encoding: Encoding,
+    pub encoding: EncodingArgs,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -215,7 +220,7 @@ pub struct Roll {
 }
 
 #[derive(Args)]
-pub struct Conversion {
+pub struct ConversionArgs {
     /// A file, or - for standard input
     #[arg(value_name = "IN")]
     pub input: PathBuf,

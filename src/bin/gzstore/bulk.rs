@@ -3,23 +3,24 @@
 use std::io;
 use std::path::Path;
 
-use gzstore::pipeline::{
-    Dump, FileTree, Files, Pipeline, Record, RollingFiles, Sink, Source, Summary, Written,
-};
+use gzstore::pipeline::{Dump, FileTree, Files, Pipeline, RollingFiles, Sink, Source, Summary};
 use gzstore::{CodecFactory, GzStore};
 
 use crate::arguments::{Export, Format, Ingest, Roll};
-use crate::console::{Console, Outcome, Status, member, warn, with_bar};
+use crate::console::{CommandResult, Console, Exit, warn, with_bar};
+
+const DEFAULT_RECORDS_PER_FILE: u64 = 100_000;
+/// What rejections call the input `-`.
+const STDIN_NAME: &str = "standard input";
 
 /// The files at `source`, without the folder `out`. This fails for a bad path or pattern before
 /// anything has been created.
 fn files(source: &Path, glob: Option<&str>, out: &Path) -> gzstore::Result<Files> {
-    let files = || Files::new(source).exclude(out);
-    // Making a source checks its folder. The one that is read has to wait until `out` exists.
-    drop(Source::files(files())?);
+    let files = Files::new(source).exclude(out);
+    files.check()?;
     match glob {
-        Some(glob) => files().glob(glob),
-        None => Ok(files()),
+        Some(glob) => files.glob(glob),
+        None => Ok(files),
     }
 }
 
@@ -27,7 +28,7 @@ fn run(pipeline: Pipeline<'_>, sink: impl Sink) -> gzstore::Result<Summary> {
     with_bar(|progress| pipeline.progress(progress).on_rejection(warn).run(sink))
 }
 
-fn conclude(summary: &Summary, counts: &[(&str, u64)], console: Console) -> Outcome {
+fn conclude(summary: &Summary, counts: &[(&str, u64)], console: Console) -> CommandResult {
     if *summary == Summary::default() {
         warn("nothing matched, or there were no records");
     }
@@ -35,11 +36,11 @@ fn conclude(summary: &Summary, counts: &[(&str, u64)], console: Console) -> Outc
     console.report(&Vec::from_iter(
         counts.iter().chain(&shared).map(|&(name, count)| (name, count.into())),
     ))?;
-    Ok(Status::success_if(summary.rejected == 0))
+    Ok(Exit::success_if(summary.rejected == 0))
 }
 
 /// Reports on records that went into a store.
-fn report(summary: &Summary, console: Console) -> Outcome {
+fn report(summary: &Summary, console: Console) -> CommandResult {
     conclude(
         summary,
         &[("stored", summary.stored), ("replaced", summary.replaced), ("skipped", summary.skipped)],
@@ -47,7 +48,7 @@ fn report(summary: &Summary, console: Console) -> Outcome {
     )
 }
 
-pub fn ingest(ingest: Ingest, console: Console) -> Outcome {
+pub fn ingest(ingest: Ingest, console: Console) -> CommandResult {
     let from_stdin = ingest.source == Path::new("-");
     if from_stdin && ingest.key_field.is_none() {
         return Err("standard input needs --key-field; `gzstore put` stores it as one value".into());
@@ -58,11 +59,9 @@ pub fn ingest(ingest: Ingest, console: Console) -> Outcome {
     let source = match (files, &ingest.key_field) {
         (Some(files), Some(field)) => Source::json_lines(files, field, CodecFactory::new())?,
         (Some(files), None) => Source::files(files)?,
-        (None, field) => Source::json_lines_from(
-            io::stdin(),
-            "standard input",
-            field.as_deref().unwrap_or_default(),
-        ),
+        (None, field) => {
+            Source::json_lines_from(io::stdin(), STDIN_NAME, field.as_deref().unwrap_or_default())
+        }
     };
     let source = source.key_prefix(ingest.prefix.unwrap_or_default().into_encoded_bytes());
     let mut pipeline = Pipeline::new(source).scratch_folder(&ingest.store);
@@ -77,9 +76,9 @@ pub fn ingest(ingest: Ingest, console: Console) -> Outcome {
     report(&summary, console)
 }
 
-pub fn import(path: &Path, dump: &Path, console: Console) -> Outcome {
+pub fn import(path: &Path, dump: &Path, console: Console) -> CommandResult {
     let source = if dump == Path::new("-") {
-        Source::dump_from(io::stdin(), "standard input")
+        Source::dump_from(io::stdin(), STDIN_NAME)
     } else {
         Source::dump(dump, CodecFactory::new())?
     };
@@ -89,7 +88,7 @@ pub fn import(path: &Path, dump: &Path, console: Console) -> Outcome {
     report(&summary, console)
 }
 
-pub fn roll(roll: Roll, console: Console) -> Outcome {
+pub fn roll(roll: Roll, console: Console) -> CommandResult {
     let files = files(&roll.source, roll.glob.as_deref(), &roll.out)?;
     let sink = RollingFiles::create(&roll.out, roll.records_per_file, roll.codec)?
         .private_like(&roll.source)?;
@@ -97,7 +96,7 @@ pub fn roll(roll: Roll, console: Console) -> Outcome {
     conclude(&summary, &[("written", summary.stored)], console)
 }
 
-pub fn export(export: Export, console: Console) -> Outcome {
+pub fn export(export: Export, console: Console) -> CommandResult {
     if export.with_key && export.format != Format::Json {
         return Err("--with-key is for --format json; the other formats always keep the key".into());
     }
@@ -111,46 +110,19 @@ pub fn export(export: Export, console: Console) -> Outcome {
         Some(prefix) => Source::entries(store.prefix(prefix.as_encoded_bytes())),
         None => Source::entries(store.scan()),
     });
+    let records_per_file = export.records_per_file.unwrap_or(DEFAULT_RECORDS_PER_FILE);
     let rolling = || {
-        RollingFiles::create(
-            &export.out,
-            export.records_per_file.unwrap_or(100_000),
-            export.codec.clone(),
-        )?
-        .private_like(&export.store)
+        RollingFiles::create(&export.out, records_per_file, export.codec)?
+            .private_like(&export.store)
     };
     let mut summary = match export.format {
-        Format::Json if export.with_key => run(pipeline.minify_json(), WithKey(rolling()?)),
+        Format::Json if export.with_key => run(pipeline.minify_json(), rolling()?.with_keys()),
         Format::Json => run(pipeline.minify_json(), rolling()?),
         Format::Dump => run(pipeline, Dump::new(rolling()?)),
         Format::Files => run(pipeline, FileTree::create(&export.out)?.private_like(&export.store)?),
     }?;
-    // A scan cannot name the records in a range that it could not read, but the index can count
-    // them.
-    if summary.rejected > 0 && export.prefix.is_none() {
-        let left_out = (store.iter().count() as u64).saturating_sub(summary.stored);
-        if left_out > summary.rejected {
-            warn("some records lie in damaged ranges; `gzstore verify` names them");
-            summary.rejected = left_out;
-        }
+    if export.prefix.is_none() && summary.count_damaged_records(&store) > 0 {
+        warn("some records lie in damaged ranges; `gzstore verify` names them");
     }
     conclude(&summary, &[("written", summary.stored)], console)
-}
-
-/// Wraps each minified value with its key.
-struct WithKey(RollingFiles);
-
-impl Sink for WithKey {
-    fn write(&mut self, record: Record) -> gzstore::Result<Written> {
-        let mut value = record.value.reader()?;
-        self.0.write_with(|out| {
-            write!(out, "{{{},\"value\":", member("key", &record.key))?;
-            io::copy(&mut value, out)?;
-            out.write_all(b"}\n")
-        })
-    }
-
-    fn finish(&mut self) -> gzstore::Result<()> {
-        self.0.finish()
-    }
 }

@@ -2,34 +2,30 @@
 
 use std::fmt::{Display, Write as _};
 use std::io::{self, IsTerminal, Write};
-use std::path::Path;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use gzstore::Progress;
 use indicatif::{ProgressBar, ProgressStyle};
+use serde::Serializer;
 use serde_json::Value;
 
-pub enum Status {
+const REDRAW_INTERVAL: Duration = Duration::from_millis(150);
+
+pub enum Exit {
     Success,
     /// A key is missing, damage was found or some inputs were rejected.
     Incomplete,
 }
 
-impl Status {
+impl Exit {
     pub fn success_if(whole: bool) -> Self {
         if whole { Self::Success } else { Self::Incomplete }
     }
 }
 
-pub type Outcome<T = Status> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
-
-/// Names the file in an I/O error, and keeps its kind.
-pub fn about(operation: &str, path: &Path) -> impl Fn(io::Error) -> io::Error + use<> {
-    let context = format!("cannot {operation} {}", path.display());
-    move |cause| io::Error::new(cause.kind(), format!("{context}: {cause}"))
-}
+pub type CommandResult<T = Exit> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 /// Bytes as text that cannot move a terminal's cursor or pass for two lines.
 pub fn printable(bytes: &[u8]) -> String {
@@ -45,15 +41,6 @@ pub fn printable(bytes: &[u8]) -> String {
         let _ = write!(text, "{}", chunk.invalid().escape_ascii());
     }
     text
-}
-
-/// One member of a JSON object: `"name":"text"`, or `"name_base64":"…"` for bytes that are not
-/// UTF-8.
-pub fn member(name: &str, bytes: &[u8]) -> String {
-    match str::from_utf8(bytes) {
-        Ok(text) => format!("\"{name}\":{}", Value::from(text)),
-        Err(_) => format!("\"{name}_base64\":\"{}\"", BASE64_STANDARD.encode(bytes)),
-    }
 }
 
 /// A key in a JSON report: a string, or `{"base64":"…"}`.
@@ -76,23 +63,19 @@ pub struct Console {
 impl Console {
     /// Prints named figures, as one JSON object or one to a line.
     pub fn report(self, fields: &[(&str, Value)]) -> io::Result<()> {
-        let text = if self.json {
-            format!(
-                "{{{}}}\n",
-                Vec::from_iter(fields.iter().map(|(name, value)| format!("\"{name}\":{value}")))
-                    .join(",")
-            )
+        let mut text = Vec::new();
+        if self.json {
+            // A `Value` would sort the fields by name.
+            serde_json::Serializer::new(&mut text).collect_map(fields.iter().cloned())?;
+            writeln!(text)?;
         } else {
             let width = fields.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
-            fields
-                .iter()
-                .map(|(name, value)| {
-                    format!("{:width$}  {}\n", name.replace('_', " "), plain(value))
-                })
-                .collect()
-        };
+            for (name, value) in fields {
+                writeln!(text, "{:width$}  {}", name.replace('_', " "), plain(value))?;
+            }
+        }
         // A closed pipe must not hide the status that follows the report.
-        match io::stdout().write_all(text.as_bytes()) {
+        match io::stdout().write_all(&text) {
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
             written => written,
         }
@@ -116,7 +99,7 @@ fn plain(value: &Value) -> String {
 }
 
 /// A bar for bytes, which draws only on a terminal and clears itself when dropped.
-pub fn bar(total: Option<u64>) -> ProgressBar {
+fn bar(total: Option<u64>) -> ProgressBar {
     let template = if total.is_some() {
         "{wide_bar} {bytes} of {total_bytes}, {eta} left"
     } else {
@@ -135,9 +118,7 @@ pub fn with_bar<T>(work: impl FnOnce(&Progress) -> T) -> T {
         // Where no thread can be had, the work goes on without a bar.
         let _ = std::thread::Builder::new().spawn_scoped(scope, move || {
             let mut shown = bar(None);
-            while finished.recv_timeout(Duration::from_millis(150))
-                == Err(RecvTimeoutError::Timeout)
-            {
+            while finished.recv_timeout(REDRAW_INTERVAL) == Err(RecvTimeoutError::Timeout) {
                 if progress.total() > shown.length().unwrap_or(0) {
                     shown = bar(Some(progress.total()));
                 }

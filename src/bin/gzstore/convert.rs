@@ -1,81 +1,50 @@
 //! Compressing and decompressing single files.
 
-use std::io::{self, BufReader, Read, Write};
+use std::io::{self, Write};
 use std::path::Path;
 
 use gzstore::CodecFactory;
+use gzstore::pipeline::{Conversion, Converted};
 
-use crate::arguments::{Codec, Conversion};
-use crate::console::{Console, Outcome, Status, about};
-use crate::keys::watch_input;
-use crate::target::Target;
+use crate::arguments::{Codec, ConversionArgs};
+use crate::console::{CommandResult, Console, Exit, with_bar};
 
-/// Counts the bytes that pass, and names the file in errors.
-struct Counted<'a, T> {
-    inner: T,
-    path: &'a Path,
-    bytes: u64,
-}
-
-impl<T: Read> Read for Counted<'_, T> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.inner
-            .read(buffer)
-            .inspect(|count| self.bytes += *count as u64)
-            .map_err(|cause| about("read", self.path)(cause))
-    }
-}
-
-fn choose_codec(files: &Conversion, compressed: &Path) -> Outcome<Codec> {
+fn choose_codec(files: &ConversionArgs, compressed: &Path) -> CommandResult<Codec> {
     let codec = files.codec.clone().or(CodecFactory::new().by_path(compressed)?);
     codec.ok_or_else(|| {
         format!("give --codec, as no extension of {:?} names one", compressed.as_os_str()).into()
     })
 }
 
-pub fn compress(files: &Conversion, level: Option<i32>, console: Console) -> Outcome {
+pub fn compress(files: &ConversionArgs, level: Option<i32>, console: Console) -> CommandResult {
     let codec = choose_codec(files, &files.output)?;
     let codec = level.map_or(Ok(codec.clone()), |level| codec.with_level(level))?;
-    convert(files, console, |input, output| {
-        let written = codec.create_output_stream(Box::new(&mut *output)).and_then(|mut stream| {
-            io::copy(&mut BufReader::with_capacity(1 << 20, input), &mut stream)?;
-            stream.finish()
-        });
-        written.inspect_err(|_| output.cut_short())
-    })
+    convert(files, console, |conversion| conversion.compress(&codec))
 }
 
-pub fn decompress(files: &Conversion, console: Console) -> Outcome {
+pub fn decompress(files: &ConversionArgs, console: Console) -> CommandResult {
     let codec = choose_codec(files, &files.input)?;
-    convert(files, console, |input, output| {
-        let failed = about(&format!("decompress as {}", codec.name()), &files.input);
-        let (mut stream, mut buffer) =
-            (codec.create_input_stream(Box::new(input)).map_err(&failed)?, vec![0; 1 << 20]);
-        loop {
-            match stream.read(&mut buffer) {
-                Ok(0) => return Ok(()),
-                Ok(count) => output.write_all(&buffer[..count])?,
-                Err(cause) => {
-                    // A pipe gets all that could be saved, as it does from `zcat`.
-                    let _ = output.send_all();
-                    return Err(failed(cause));
-                }
-            }
-        }
-    })
+    convert(files, console, |conversion| conversion.decompress(&codec))
 }
 
-/// Runs `work` from IN to OUT.
+/// Runs a conversion from IN to OUT, and reports on standard error, as OUT may be standard output.
 fn convert(
-    files: &Conversion,
+    files: &ConversionArgs,
     console: Console,
-    work: impl FnOnce(&mut (dyn Read + Send), &mut Target) -> io::Result<()>,
-) -> Outcome {
-    let mut input = Counted { inner: watch_input(&files.input)?, path: &files.input, bytes: 0 };
-    let mut output = Target::open(files)?;
-    work(&mut input, &mut output)?;
-    let (read, written) = (input.bytes, output.finish()?);
-    drop(input);
+    run: impl FnOnce(Conversion) -> io::Result<Converted>,
+) -> CommandResult {
+    let mut conversion = Conversion::new(&files.input, &files.output);
+    if files.force {
+        conversion = conversion.replace_existing();
+    }
+    let (read, written) = match with_bar(|progress| run(conversion.progress(progress))) {
+        Ok(converted) => (converted.input_bytes, converted.output_bytes),
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+            let output = files.output.display();
+            return Err(format!("{output} exists; give --force to replace it").into());
+        }
+        Err(error) => return Err(error.into()),
+    };
     let percent = (read > 0).then(|| (1000.0 * written as f64 / read as f64).round() / 10.0);
     match percent {
         _ if console.json => writeln!(
@@ -88,5 +57,5 @@ fn convert(
         }
         None => writeln!(io::stderr(), "0 bytes in, {written} bytes out"),
     }?;
-    Ok(Status::Success)
+    Ok(Exit::Success)
 }

@@ -5,7 +5,6 @@ mod bulk;
 mod console;
 mod convert;
 mod keys;
-mod target;
 mod upkeep;
 
 use std::io;
@@ -13,15 +12,21 @@ use std::process::ExitCode;
 
 use arguments::{Arguments, Command};
 use clap::Parser;
-use console::{Console, Outcome, Status};
+use console::{CommandResult, Console, Exit};
+use keys::ListStyle;
 
-fn run(command: Command, console: Console) -> Outcome {
+fn run(command: Command, console: Console) -> CommandResult {
     match command {
         Command::Put { store, key, file } => keys::put(&store, &key, file.as_deref()),
         Command::Get { store, key } => keys::get(&store, &key),
         Command::Delete { store, keys } => keys::delete(&store, &keys),
         Command::List { store, prefix, null } => {
-            keys::list(&store, &prefix.unwrap_or_default(), null, console)
+            let style = match (console.json, null) {
+                (true, _) => ListStyle::Json,
+                (false, true) => ListStyle::Null,
+                (false, false) => ListStyle::Escaped,
+            };
+            keys::list(&store, &prefix.unwrap_or_default(), style)
         }
         Command::Locate { store, key } => keys::locate(&store, &key, console),
         Command::Ingest(ingest) => bulk::ingest(ingest, console),
@@ -43,11 +48,11 @@ fn run(command: Command, console: Console) -> Outcome {
 fn main() -> ExitCode {
     let Arguments { command, json } = Arguments::parse();
     match run(command, Console { json }) {
-        Ok(Status::Success) => ExitCode::SUCCESS,
-        Ok(Status::Incomplete) => ExitCode::from(1),
+        Ok(Exit::Success) => ExitCode::SUCCESS,
+        Ok(Exit::Incomplete) => ExitCode::from(1),
         Err(error) => {
             let io = error.downcast_ref::<io::Error>();
-            // Whoever reads our output has seen enough.
+            // The reader of standard output has quit early, as `head` does. That is no failure.
             if io.is_some_and(|io| io.kind() == io::ErrorKind::BrokenPipe) {
                 return ExitCode::SUCCESS;
             }

@@ -7,11 +7,11 @@ use std::time::{Duration, SystemTime};
 use gzstore::{Damage, GzStore, Options};
 use serde_json::{Value, json};
 
-use crate::arguments::Encoding;
-use crate::console::{Console, Outcome, Status, json_key, warn, with_bar};
+use crate::arguments::EncodingArgs;
+use crate::console::{CommandResult, Console, Exit, json_key, warn, with_bar};
 use crate::keys::open_existing;
 
-pub fn stats(store: &Path, console: Console) -> Outcome {
+pub fn stats(store: &Path, console: Console) -> CommandResult {
     let stats = GzStore::open_read_only(store)?.stats()?;
     let ratio = (100.0 * stats.raw_bytes as f64 / stats.stored_bytes.max(1) as f64).round() / 100.0;
     console.report(&[
@@ -25,16 +25,16 @@ pub fn stats(store: &Path, console: Console) -> Outcome {
         ("codecs", stats.codecs.into()),
         ("live_only", stats.live_only.into()),
     ])?;
-    Ok(Status::Success)
+    Ok(Exit::Success)
 }
 
-pub fn backup(store: &Path, destination: &Path, console: Console) -> Outcome {
+pub fn backup(store: &Path, destination: &Path, console: Console) -> CommandResult {
     let store = GzStore::open_read_only(store)?;
     with_bar(|progress| store.backup_with_progress(destination, progress))?;
     verify(destination, console)
 }
 
-pub fn prune(store: &Path, age: Duration, console: Console) -> Outcome {
+pub fn prune(store: &Path, age: Duration, console: Console) -> CommandResult {
     let store = open_existing(store, &Options::new())?;
     let cutoff = SystemTime::now().checked_sub(age);
     let deleted = with_bar(|progress| {
@@ -45,10 +45,10 @@ pub fn prune(store: &Path, age: Duration, console: Console) -> Outcome {
     })?;
     store.close()?;
     console.report(&[("deleted", deleted.into())])?;
-    Ok(Status::Success)
+    Ok(Exit::Success)
 }
 
-pub fn compact(path: &Path, encoding: &Encoding, console: Console) -> Outcome {
+pub fn compact(path: &Path, encoding: &EncodingArgs, console: Console) -> CommandResult {
     let store = open_existing(path, &encoding.options())?;
     with_bar(|progress| {
         if encoding.dictionary {
@@ -74,17 +74,17 @@ fn damage(damage: &[Damage]) -> Value {
     damage.iter().map(describe).collect()
 }
 
-pub fn verify(store: &Path, console: Console) -> Outcome {
+pub fn verify(store: &Path, console: Console) -> CommandResult {
     let report = with_bar(|progress| Options::new().verify(store, progress))?;
     console.report(&[
         ("files", report.files.into()),
         ("bytes", report.bytes.into()),
         ("damage", damage(&report.damage)),
     ])?;
-    Ok(Status::success_if(report.damage.is_empty()))
+    Ok(Exit::success_if(report.damage.is_empty()))
 }
 
-pub fn repair(store: &Path, backup: Option<&Path>, console: Console) -> Outcome {
+pub fn repair(store: &Path, backup: Option<&Path>, console: Console) -> CommandResult {
     let report = with_bar(|progress| match backup {
         Some(backup) => Options::new().repair_from(store, backup, progress),
         None => Options::new().repair(store, progress),
@@ -113,18 +113,18 @@ pub fn repair(store: &Path, backup: Option<&Path>, console: Console) -> Outcome 
     if report.end_unconfirmed {
         warn("the newest writes may be missing: no manifest said where the log ended");
     }
-    Ok(Status::success_if(report.damage.is_empty()))
+    Ok(Exit::success_if(report.damage.is_empty()))
 }
 
-pub fn dictionary(store: &Path) -> Outcome {
+pub fn dictionary(store: &Path) -> CommandResult {
     let Some(dictionary) = GzStore::open_read_only(store)?.dictionary()? else {
         warn(format_args!(
             "{} has no dictionary; `compact --dictionary` trains one",
             store.display()
         ));
-        return Ok(Status::Incomplete);
+        return Ok(Exit::Incomplete);
     };
     io::stdout().write_all(&dictionary)?;
     io::stdout().flush()?;
-    Ok(Status::Success)
+    Ok(Exit::Success)
 }

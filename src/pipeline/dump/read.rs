@@ -3,16 +3,17 @@
 use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::pipeline::checked::Input;
 use crate::pipeline::json;
 use crate::pipeline::lines::{Line, LineReader};
 use crate::pipeline::record::{Content, Item, MAX_LOADED_LEN, Record, Value};
+use crate::pipeline::reject::rejected;
 use crate::pipeline::scratch::{Scratch, Spooled};
+use crate::store::from_ms;
 
 /// A piece in which every byte needs a six-character escape still fits.
 const MAX_LINE_LEN: usize = 8 << 20;
@@ -20,10 +21,6 @@ const MAX_LINE_LEN: usize = 8 << 20;
 const NOT_A_RECORD: &str =
     "not a record from `export --format dump`, which has a key, a length and a value";
 const TOO_SHORT: &str = "the value is shorter than its length says";
-
-fn rejected(reason: impl Into<String>) -> Error {
-    Error::Rejected(reason.into())
-}
 
 /// The fields of one line.
 #[derive(Default)]
@@ -92,11 +89,6 @@ fn set_number(field: &mut Option<i64>, name: &str, value: &str) -> Result<()> {
     Ok(())
 }
 
-fn time_from_ms(ms: i64) -> Option<SystemTime> {
-    let distance = Duration::from_millis(ms.unsigned_abs());
-    if ms < 0 { UNIX_EPOCH.checked_sub(distance) } else { UNIX_EPOCH.checked_add(distance) }
-}
-
 pub(in crate::pipeline) struct DumpLines {
     reader: LineReader,
     scratch: Scratch,
@@ -120,7 +112,7 @@ impl DumpLines {
         let len = u64::try_from(len).map_err(|_| rejected("the length is negative"))?;
         Ok(Record {
             metadata: fields.metadata.unwrap_or_default(),
-            time: fields.time_ms.and_then(time_from_ms),
+            time: fields.time_ms.map(from_ms),
             origin: self.reader.origin(line.number),
             ..Record::new(key, self.value(start, len)?)
         })

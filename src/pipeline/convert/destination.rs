@@ -1,4 +1,4 @@
-//! Where `compress` and `decompress` write: a file that appears when it is whole, or a stream.
+//! Where a conversion writes: a file that appears when it is whole, or a stream.
 
 use std::ffi::OsString;
 use std::fs::{self, File, Metadata};
@@ -7,77 +7,84 @@ use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
-use crate::arguments::Conversion;
-use crate::console::{Outcome, about};
+use crate::error::Error;
+use crate::pipeline::staging::UNFINISHED_PREFIX;
 
+/// The path that means standard input or output.
+pub const STANDARD: &str = "-";
 const BUFFER_LEN: usize = 256 << 10;
 /// As many links in a row as Linux follows.
 const MAX_LINKS: usize = 40;
 
 /// The output. Its last byte waits for [`Self::finish`], so that whatever a failure or a kill
 /// leaves in a pipe ends where no stream can end.
-pub struct Target {
-    output: Output,
+pub struct Destination {
+    channel: Channel,
     path: PathBuf,
     buffer: Vec<u8>,
     written: u64,
 }
 
-enum Output {
+enum Channel {
     Standard,
     Stream(Box<dyn Write + Send>),
     Draft(NamedTempFile, IfExists),
 }
 
-#[derive(Clone, Copy)]
-enum IfExists {
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum IfExists {
     Replace,
     Fail,
 }
 
-impl Target {
-    pub fn open(files: &Conversion) -> Outcome<Self> {
-        let mut path = files.output.clone();
+/// Names the file in an I/O error, and keeps its kind.
+pub fn failed(operation: &'static str, path: &Path) -> impl Fn(io::Error) -> io::Error {
+    move |cause| Error::io(operation, path, cause).into()
+}
+
+impl Destination {
+    /// Opens `output`. A new file allows nobody more than `input` does.
+    pub fn open(output: &Path, if_exists: IfExists, input: &Path) -> io::Result<Self> {
+        let mut path = output.to_owned();
         let stream = |options: &fs::OpenOptions| {
-            let file = options.open(&files.output).map_err(about("open", &files.output))?;
-            io::Result::Ok(Output::Stream(Box::new(file)))
+            let file = options.open(output).map_err(failed("open", output))?;
+            io::Result::Ok(Channel::Stream(Box::new(file)))
         };
-        let output = match (descriptor(&path), fs::metadata(&path).ok()) {
-            _ if path == Path::new("-") => Output::Standard,
-            (Some(number), _) if number == "1" => Output::Standard,
-            (Some(number), _) if number == "2" => Output::Stream(Box::new(io::stderr())),
+        let channel = match (descriptor(output), fs::metadata(output).ok()) {
+            _ if output == Path::new(STANDARD) => Channel::Standard,
+            (Some(number), _) if number == "1" => Channel::Standard,
+            (Some(number), _) if number == "2" => Channel::Stream(Box::new(io::stderr())),
             // The shell has emptied the file already, or means it to be added to.
             (Some(_), _) => stream(File::options().append(true))?,
             // A device or a pipe is written to, never replaced.
             (None, Some(existing)) if !existing.is_file() => stream(File::options().write(true))?,
-            (None, Some(_)) if !files.force => {
-                return Err(format!("{} exists; give --force to replace it", path.display()).into());
+            (None, Some(_)) if if_exists == IfExists::Fail => {
+                return Err(failed("create", output)(io::ErrorKind::AlreadyExists.into()));
             }
             (None, existing) => {
                 // A link is written through, not replaced.
                 if existing.is_some() && path.is_symlink() {
                     path = path.canonicalize()?;
                 }
-                let draft = create_draft(folder_of(&path), source_file(&files.input), existing)
-                    .map_err(about("create", &path))?;
-                Output::Draft(draft, if files.force { IfExists::Replace } else { IfExists::Fail })
+                let draft = create_draft(folder_of(&path), source_file(input), existing);
+                Channel::Draft(draft.map_err(failed("create", &path))?, if_exists)
             }
         };
-        Ok(Self { output, path, buffer: Vec::new(), written: 0 })
+        Ok(Self { channel, path, buffer: Vec::new(), written: 0 })
     }
 
     /// Passes on the first `len` bytes of the buffer.
     fn send(&mut self, len: usize) -> io::Result<()> {
-        let writer: &mut dyn Write = match &mut self.output {
-            Output::Standard => &mut io::stdout(),
-            Output::Stream(stream) => stream,
-            Output::Draft(draft, _) => draft.as_file_mut(),
+        let writer: &mut dyn Write = match &mut self.channel {
+            Channel::Standard => &mut io::stdout(),
+            Channel::Stream(stream) => stream,
+            Channel::Draft(draft, _) => draft.as_file_mut(),
         };
         let sent = writer.write_all(&self.buffer[..len]).and_then(|()| writer.flush());
         self.buffer.drain(..len);
         self.written += len as u64;
-        sent.map_err(about("write", &self.path)).map_err(|error| match self.output {
-            Output::Standard => error,
+        sent.map_err(failed("write", &self.path)).map_err(|error| match self.channel {
+            Channel::Standard => error,
             // Only the reader of standard output may quit early without that being a failure.
             _ => io::Error::other(error.to_string()),
         })
@@ -101,19 +108,19 @@ impl Target {
     /// Completes the output, and returns its length.
     pub fn finish(mut self) -> io::Result<u64> {
         self.send_all()?;
-        if let Output::Draft(draft, if_exists) = self.output {
-            draft.as_file().sync_data().map_err(about("sync", &self.path))?;
+        if let Channel::Draft(draft, if_exists) = self.channel {
+            draft.as_file().sync_data().map_err(failed("sync", &self.path))?;
             let named = match if_exists {
                 IfExists::Replace => draft.persist(&self.path),
                 IfExists::Fail => draft.persist_noclobber(&self.path),
             };
-            named.map_err(|failure| about("create", &self.path)(failure.error))?;
+            named.map_err(|failure| failed("create", &self.path)(failure.error))?;
         }
         Ok(self.written)
     }
 }
 
-impl Write for Target {
+impl Write for Destination {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.buffer.extend_from_slice(bytes);
         if self.buffer.len() > BUFFER_LEN {
@@ -146,44 +153,34 @@ fn descriptor(path: &Path) -> Option<OsString> {
 }
 
 fn source_file(input: &Path) -> Option<Metadata> {
-    let path = if input == Path::new("-") { Path::new("/dev/stdin") } else { input };
+    let path = if input == Path::new(STANDARD) { Path::new("/dev/stdin") } else { input };
     fs::metadata(path).ok().filter(Metadata::is_file)
 }
 
-fn draft_builder() -> tempfile::Builder<'static, 'static> {
-    let mut builder = tempfile::Builder::new();
-    // Only a signal leaves this behind, and then it should be seen.
-    builder.prefix("gzstore-unfinished-");
-    builder
-}
-
 /// A file that allows nobody more than `source` does, or the file that it replaces.
-#[cfg(unix)]
+#[cfg_attr(not(unix), allow(unused_variables))]
 fn create_draft(
     folder: &Path,
     source: Option<Metadata>,
     replaced: Option<Metadata>,
 ) -> io::Result<NamedTempFile> {
-    use std::os::unix::fs::{MetadataExt, PermissionsExt};
-    // A new file's group depends on its folder, and must be known before anyone can open the draft.
-    let group = draft_builder().tempfile_in(folder)?.as_file().metadata()?.gid();
-    // Never setuid, setgid or sticky: the output belongs to us, not to the source's owner.
-    let mut mode = if source.is_some() { 0o777 } else { 0o666 };
-    for model in [source, replaced].into_iter().flatten() {
-        mode &= model.mode();
-        if model.gid() != group {
-            // Our group's members are just others to that file.
-            mode &= 0o707 | (model.mode() & 0o007) << 3;
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(UNFINISHED_PREFIX);
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::{MetadataExt, PermissionsExt};
+        // A new file's group depends on its folder, and must be known before the draft exists.
+        let group = builder.tempfile_in(folder)?.as_file().metadata()?.gid();
+        // Never setuid, setgid or sticky: the output belongs to us, not to the source's owner.
+        let mut mode = if source.is_some() { 0o777 } else { 0o666 };
+        for model in [source, replaced].into_iter().flatten() {
+            mode &= model.mode();
+            if model.gid() != group {
+                // To that file our group's members are "others", so they get no more than those.
+                mode &= 0o707 | (model.mode() & 0o007) << 3;
+            }
         }
+        builder.permissions(fs::Permissions::from_mode(mode));
     }
-    draft_builder().permissions(fs::Permissions::from_mode(mode)).tempfile_in(folder)
-}
-
-#[cfg(not(unix))]
-fn create_draft(
-    folder: &Path,
-    _: Option<Metadata>,
-    _: Option<Metadata>,
-) -> io::Result<NamedTempFile> {
-    draft_builder().tempfile_in(folder)
+    builder.tempfile_in(folder)
 }
