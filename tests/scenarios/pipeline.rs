@@ -3,8 +3,8 @@ use std::io::Cursor;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
-use gzstore::pipeline::{Files, Pipeline, Record, RollingFiles, Sink, Source, Written};
-use gzstore::{Error, GzStore, GzipCodec, Result};
+use gzstore::pipeline::{Conversion, Files, Pipeline, Record, RollingFiles, Sink, Source, Written};
+use gzstore::{Error, GzStore, GzipCodec, Progress, Result};
 
 use crate::support::*;
 
@@ -68,7 +68,8 @@ fn an_error_or_panic_in_any_stage_ends_an_endless_run() {
         let outcome = Pipeline::new(source)
             .transform(|record| Ok(vec![at(1, record)?]))
             .run(Each(|record| at(2, record).map(|_| written += 1)));
-        assert!(outcome.unwrap_err().to_string().contains("at 5000") && written == 5000);
+        assert!(outcome.unwrap_err().to_string().contains("at 5000"));
+        assert!(written == 5000);
     }
 }
 
@@ -204,9 +205,9 @@ fn a_bad_line_is_named_with_its_cause_and_the_rest_go_on() {
         "in:8: not JSON: trailing characters at column 10",
         "in:9: these lines end in CR alone",
     ];
+    assert!(rejections.len() == expected.len(), "{rejections:#?}");
     assert!(
-        rejections.len() == expected.len()
-            && rejections.iter().zip(expected).all(|(found, start)| found.starts_with(start)),
+        rejections.iter().zip(expected).all(|(found, start)| found.starts_with(start)),
         "{rejections:#?}"
     );
     assert_eq!(records, ["9 {\"id\":9}"]);
@@ -224,10 +225,8 @@ fn an_array_or_a_pretty_printed_file_is_called_what_it_is() {
     ];
     for (text, shape) in files {
         let (records, rejections) = read_lines(text);
-        assert!(
-            records.is_empty() && matches!(&rejections[..], [only] if only.contains(shape)),
-            "{rejections:?}"
-        );
+        assert!(records.is_empty(), "{rejections:?}");
+        assert!(matches!(&rejections[..], [only] if only.contains(shape)), "{rejections:?}");
     }
 }
 
@@ -257,9 +256,9 @@ fn only_the_lines_of_a_pretty_printed_document_are_lost_with_it() {
     }
     let (records, rejections) =
         read_lines(format!("[\n{}{{\"id\":2}}\n]", "{\"id\":1},\n".repeat(500)));
+    assert!(records.is_empty());
     assert!(
-        records.is_empty()
-            && matches!(&rejections[..], [only] if only.contains("up to line 503 this is a JSON array"))
+        matches!(&rejections[..], [only] if only.contains("up to line 503 this is a JSON array"))
     );
 }
 
@@ -308,4 +307,34 @@ fn a_resumed_run_transforms_only_the_keys_that_are_new_or_repeat() {
         .unwrap();
     assert_eq!(Vec::from_iter(contents(&store).into_values()), [b"2!", b"1!", b"1!"]);
     assert_eq!(calls.into_inner(), 2);
+}
+
+#[test]
+fn rolled_rows_can_carry_their_keys() {
+    let out = tempfile::tempdir().unwrap();
+    let records = [Record::new("a", "[ 1 ]"), Record::new(*b"\xff", "2")];
+    let sink = RollingFiles::create(out.path(), 10, None).unwrap().with_keys();
+    Pipeline::new(Source::records(records.map(Ok))).run(sink).unwrap();
+    assert_eq!(
+        fs::read_to_string(out.path().join("00001.jsonl")).unwrap(),
+        "{\"key\":\"a\",\"value\":[1]}\n{\"key_base64\":\"/w==\",\"value\":2}\n"
+    );
+}
+
+#[test]
+fn a_conversion_that_is_cancelled_or_refused_leaves_the_output_alone() {
+    let folder = tempfile::tempdir().unwrap();
+    let [input, output] = ["a", "a.gz"].map(|name| folder.path().join(name));
+    fs::write(&input, "new").unwrap();
+    fs::write(&output, "old").unwrap();
+    let conversion = || Conversion::new(&input, &output);
+    let (codec, progress) = (GzipCodec::default(), Progress::new());
+
+    let refused = conversion().compress(&codec).unwrap_err();
+    assert_eq!(refused.kind(), std::io::ErrorKind::AlreadyExists);
+    progress.cancel();
+    let cancelled = conversion().replace_existing().progress(&progress).compress(&codec);
+    assert_eq!(cancelled.unwrap_err().to_string(), "cancelled");
+    assert_eq!(fs::read(&output).unwrap(), b"old");
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 2);
 }
