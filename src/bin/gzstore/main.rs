@@ -5,7 +5,7 @@ mod bulk;
 mod console;
 mod convert;
 mod keys;
-mod upkeep;
+mod maintenance;
 
 use std::io;
 use std::process::ExitCode;
@@ -33,13 +33,15 @@ fn run(command: Command, console: Console) -> CommandResult {
         Command::Export(export) => bulk::export(export, console),
         Command::Roll(roll) => bulk::roll(roll, console),
         Command::Import { store, dump } => bulk::import(&store, &dump, console),
-        Command::Stats { store } => upkeep::stats(&store, console),
-        Command::Backup { store, destination } => upkeep::backup(&store, &destination, console),
-        Command::Prune { store, older_than } => upkeep::prune(&store, older_than, console),
-        Command::Compact { store, encoding } => upkeep::compact(&store, &encoding, console),
-        Command::Verify { store } => upkeep::verify(&store, console),
-        Command::Repair { store, from } => upkeep::repair(&store, from.as_deref(), console),
-        Command::Dictionary { store } => upkeep::dictionary(&store),
+        Command::Stats { store } => maintenance::stats(&store, console),
+        Command::Backup { store, destination } => {
+            maintenance::backup(&store, &destination, console)
+        }
+        Command::Prune { store, older_than } => maintenance::prune(&store, older_than, console),
+        Command::Compact { store, encoding } => maintenance::compact(&store, &encoding, console),
+        Command::Verify { store } => maintenance::verify(&store, console),
+        Command::Repair { store, from } => maintenance::repair(&store, from.as_deref(), console),
+        Command::Dictionary { store } => maintenance::dictionary(&store),
         Command::Compress { files, level } => convert::compress(&files, level, console),
         Command::Decompress { files, level: _ } => convert::decompress(&files, console),
     }

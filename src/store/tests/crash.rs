@@ -228,6 +228,28 @@ fn refill_a_gap(harness: &Harness, seed: u64) -> Outcome {
     one_of(&rebooted, &[contents(&store)?]).map(drop)
 }
 
+/// The last segment goes on beyond both the manifest and the journal. Those bytes are never lost.
+fn cut_an_unjournaled_tail(harness: &Harness, seed: u64) -> Outcome {
+    let (random, sim) = (&mut Rng::with_seed(seed), Sim::default());
+    let (store, path) = (options(&sim).open(STORE)?, Path::new(STORE).join("segments/00000001.gz"));
+    let segment = |image: &Image| image.files().into_iter().find(|file| file.0 == path).unwrap().1;
+    store.put("committed", "")?;
+    store.flush()?;
+    store.put("journaled", "")?;
+    store.sync()?;
+    let earlier = sim.image();
+    store.put("only in the tail", "")?;
+    store.flush()?;
+    let longer = segment(&sim.image());
+    let tail = &longer[segment(&earlier).len()..];
+    let sim = harness.recording(earlier.with_file(&path, Some(&longer)));
+    options(&sim).open(STORE)?.close()?;
+    harness.take_history(&sim).iter().try_for_each(|image| {
+        let files = power_cut(image, random).files();
+        ensure(files.iter().any(|(_, bytes)| bytes.ends_with(tail)), || "the tail is gone".into())
+    })
+}
+
 #[test]
 fn a_journal_beyond_a_gap_never_comes_back() {
     for_seeds(0..50, |seed| refill_a_gap(&Harness::default(), seed));
@@ -349,30 +371,29 @@ fn every_crash_recovers_to_a_prefix_with_all_synced_writes() {
 fn leaving_out_any_sync_is_noticed() {
     let scenarios = |harness: &Harness, seed| {
         refill_a_gap(harness, seed)
+            .and_then(|()| cut_an_unjournaled_tail(harness, seed))
             .and_then(|()| salvage::crash_during_repair(harness, seed))
             .and_then(|()| salvage::crash_during_restore(harness, seed))
             .and_then(|()| harness.run(seed))
     };
     let first_pass = Harness::default();
     for_seeds(0..8, |seed| scenarios(&first_pass, seed));
-    let sites = Vec::from_iter(first_pass.sites.into_inner().unwrap());
+    let mut sites = Vec::from_iter(first_pass.sites.into_inner().unwrap());
+    // These sync a long draft early, only to move a wait out from under the appender's lock.
+    sites
+        .retain(|site| !["rewrite.rs", "stream.rs"].iter().any(|file| site.file().ends_with(file)));
     let unnoticed = Mutex::new(Vec::new());
     for_seeds(0..sites.len() as u64, |number| {
         let (site, harness) = (
             sites[number as usize],
             Harness { omitted: Some(sites[number as usize]), ..Harness::default() },
         );
-        match (0..12).find_map(|seed| scenarios(&harness, seed).err()) {
+        match (0..60).find_map(|seed| scenarios(&harness, seed).err()) {
             Some(complaint) => println!("{site}: {:.150}", complaint.to_string()),
             None => unnoticed.lock().unwrap().push(site.to_string()),
         }
         Ok(())
     });
     let unnoticed = unnoticed.into_inner().unwrap();
-    println!("{} syncs, of which unnoticed: {unnoticed:?}", sites.len());
-    // The early sync of a long draft only moves a wait out from under the appender's lock.
-    assert!(
-        matches!(&unnoticed[..], [site] if site.contains("segment/writer.rs")),
-        "{unnoticed:?}"
-    );
+    assert!(unnoticed.is_empty(), "of {} syncs, these are not missed: {unnoticed:?}", sites.len());
 }
