@@ -29,6 +29,7 @@ pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<JoinHan
 
 /// Workers that take jobs in the order given. A job that none has taken runs on the thread that
 /// waits for it, so at the system's limit of threads there are just fewer workers, or none.
+#[derive(Default)]
 pub struct Pool<'a> {
     jobs: Option<mpsc::Sender<Weak<dyn Runnable + 'a>>>,
     threads: usize,
@@ -63,14 +64,19 @@ impl<'a> Pool<'a> {
     fn start(threads: usize, mut spawn: impl FnMut(Worker<'a>) -> bool) -> Self {
         let (sender, receiver) = mpsc::channel::<Weak<dyn Runnable + 'a>>();
         let receiver = Arc::new(Mutex::new(receiver));
+        let (starting, started) = mpsc::channel::<()>();
         let worker = || -> Worker<'a> {
-            let receiver = receiver.clone();
+            let (receiver, starting) = (receiver.clone(), starting.clone());
             Box::new(move || {
+                drop(starting);
                 let next = || lock(&receiver).recv().ok();
                 std::iter::from_fn(next).filter_map(|job| job.upgrade()).for_each(|job| job.run());
             })
         };
         let threads = (0..threads.min(MAX_THREADS)).take_while(|_| spawn(worker())).count();
+        // A thread that is still starting may hold a lock that a forked child would need.
+        drop(starting);
+        let _ = started.recv();
         Self { jobs: (threads > 0).then_some(sender), threads, workers: Vec::new() }
     }
 
@@ -133,15 +139,22 @@ impl<'a, T: Send + 'a> InOrder<'a, T> {
     pub fn len(&self) -> usize {
         self.0.len()
     }
+
+    /// Drops the jobs, and waits for those that have started.
+    pub fn cancel(&mut self) {
+        self.0.retain(|task| lock(&task.job).take().is_none());
+        self.for_each(drop);
+    }
 }
 
 impl<T: Send> Iterator for InOrder<'_, T> {
     type Item = Result<T>;
 
-    /// Waits for the oldest job.
+    /// Waits for the oldest job, and meanwhile runs later ones that no worker has taken.
     fn next(&mut self) -> Option<Result<T>> {
         let oldest = self.0.pop_front()?;
         oldest.run();
+        self.0.iter().take_while(|_| lock(&oldest.result).is_none()).for_each(|task| task.run());
         unpoisoned(oldest.finished.wait_while(lock(&oldest.result), |result| result.is_none()))
             .take()
     }

@@ -55,7 +55,8 @@ impl Packer {
     }
 
     pub fn for_journal() -> Self {
-        Self { block_size: 16 << 10, ..Self::default() }
+        // Short, since records are read back one at a time, in the order of their keys.
+        Self { block_size: 2 << 10, ..Self::default() }
     }
 
     pub fn push(&mut self, record: &RecordHead<'_>, data: &[u8]) -> Result<()> {

@@ -76,6 +76,16 @@ fn first_member<'a>(
     Ok((body, plain_len))
 }
 
+/// One part's data in a file that is not compressed.
+pub fn uncompressed_part<'a>(
+    file: &dyn BlockFile,
+    block: &'a Block<'_>,
+    part: &ValuePart<'_>,
+) -> Result<&'a [u8]> {
+    let range = part.place.start..part.place.end();
+    file.or_corrupt(block.offset, block.body().and_then(|body| body.get(range).ok_or(MALFORMED)))
+}
+
 /// Appends one part's data to `out`, inflating no further than its end.
 #[inline]
 pub fn append_part(
@@ -84,13 +94,14 @@ pub fn append_part(
     part: &ValuePart<'_>,
     out: &mut Vec<u8>,
 ) -> Result<()> {
+    let Some(encoding) = file.encoding()? else {
+        return uncompressed_part(file, block, part).map(|data| out.extend_from_slice(data));
+    };
     let (body, plain_len) =
         first_member(file, block, part.plain_len, part.alone && part.place.newline)?;
     let range = part.place.start..part.place.end();
-    let sound = match file.encoding()? {
-        None => body.get(range).map(|data| out.extend_from_slice(data)).is_some(),
-        Some(_) if range.is_empty() => true,
-        Some(encoding) => encoding.decompress(|decompressor, scratch| {
+    let sound = range.is_empty()
+        || encoding.decompress(|decompressor, scratch| {
             let stream = without_trailer(encoding.envelope, body);
             if part.alone {
                 let start = out.len();
@@ -103,8 +114,7 @@ pub fn append_part(
                 out.extend_from_slice(&scratch[range]);
             }
             Ok(())
-        })?,
-    };
+        })?;
     file.or_corrupt(block.offset, require(sound, MALFORMED))
 }
 
@@ -162,20 +172,33 @@ pub fn reserve(file: &dyn BlockFile, out: &mut Vec<u8>, len: u64) -> Result<()> 
     if reserved { Ok(()) } else { Err(Error::OutOfMemory { path: file.path().into(), len }) }
 }
 
-/// Appends the whole value at `address` to `out`.
+/// Shows `visit` each part of the value at `address`, with its block and where in the value it starts.
 #[inline]
-pub fn read(file: &dyn BlockFile, key: &[u8], address: &Address, out: &mut Vec<u8>) -> Result<()> {
+pub fn for_each_part(
+    file: &dyn BlockFile,
+    key: &[u8],
+    address: &Address,
+    mut visit: impl FnMut(&Block<'_>, &ValuePart<'_>, u64) -> Result<()>,
+) -> Result<()> {
     let (mut offset, mut value_offset) = (address.offset, 0);
     loop {
         let block = file.block(offset, likely_len(address))?;
         let part = file.or_corrupt(offset, ValuePart::find(&block, key, address, value_offset))?;
-        reserve(file, out, address.len - value_offset)?;
-        append_part(file, &block, &part, out)?;
+        visit(&block, &part, value_offset)?;
         if !part.more {
             return Ok(());
         }
         (offset, value_offset) = (block.end(), value_offset + part.place.len as u64);
     }
+}
+
+/// Appends the whole value at `address` to `out`.
+#[inline]
+pub fn read(file: &dyn BlockFile, key: &[u8], address: &Address, out: &mut Vec<u8>) -> Result<()> {
+    for_each_part(file, key, address, |block, part, value_offset| {
+        reserve(file, out, address.len - value_offset)?;
+        append_part(file, block, part, out)
+    })
 }
 
 /// The value as a gzip member made of the stored bytes, if it has such a member to itself.

@@ -92,6 +92,14 @@ impl CompressionCodec for GzipCodec {
         Ok(finishing(GzEncoder::new(output, Compression::new(self.0.into())), GzEncoder::finish))
     }
 
+    fn create_parallel_output_stream<'a>(
+        &self,
+        output: Output<'a>,
+        threads: usize,
+    ) -> io::Result<OutputStream<'a>> {
+        super::gzip_parallel::create(output, self.0, threads)
+    }
+
     fn create_input_stream<'a>(&self, input: Input<'a>) -> io::Result<Input<'a>> {
         Ok(Box::new(MultiGzDecoder::new(buffered(input))))
     }

@@ -8,6 +8,7 @@ mod bzip2_split;
 mod chunked;
 mod deflate;
 mod factory;
+mod gzip_parallel;
 #[cfg(feature = "lz4")]
 mod lz4;
 #[cfg(feature = "lzo")]
@@ -76,6 +77,19 @@ pub trait CompressionCodec: Debug + Send + Sync {
         &self,
         output: Box<dyn Write + Send + 'a>,
     ) -> io::Result<Box<dyn CompressionOutputStream + 'a>>;
+
+    /// The same format, compressed on up to `threads` threads if the codec can, as gzip and zstd do.
+    ///
+    /// # Errors
+    /// As for [`Self::create_output_stream`].
+    fn create_parallel_output_stream<'a>(
+        &self,
+        output: Box<dyn Write + Send + 'a>,
+        threads: usize,
+    ) -> io::Result<Box<dyn CompressionOutputStream + 'a>> {
+        let _ = threads;
+        self.create_output_stream(output)
+    }
 
     /// Decompresses `input`, which may be several streams joined, in bounded memory.
     ///
@@ -180,6 +194,14 @@ impl CompressionCodec for Arc<dyn CompressionCodec> {
 
     fn create_output_stream<'a>(&self, output: Output<'a>) -> io::Result<OutputStream<'a>> {
         (**self).create_output_stream(output)
+    }
+
+    fn create_parallel_output_stream<'a>(
+        &self,
+        output: Output<'a>,
+        threads: usize,
+    ) -> io::Result<OutputStream<'a>> {
+        (**self).create_parallel_output_stream(output, threads)
     }
 
     fn create_input_stream<'a>(&self, input: Input<'a>) -> io::Result<Input<'a>> {

@@ -45,7 +45,16 @@ impl CompressionCodec for ZstdCodec {
     }
 
     fn create_output_stream<'a>(&self, output: Output<'a>) -> io::Result<OutputStream<'a>> {
+        self.create_parallel_output_stream(output, 0)
+    }
+
+    fn create_parallel_output_stream<'a>(
+        &self,
+        output: Output<'a>,
+        threads: usize,
+    ) -> io::Result<OutputStream<'a>> {
         let mut encoder = Encoder::new(output, self.0)?;
+        encoder.multithread(if threads > 1 { threads.min(256) as u32 } else { 0 })?;
         encoder.include_checksum(true)?;
         Ok(finishing(encoder, Encoder::finish))
     }

@@ -1,14 +1,29 @@
 //! Read-only memory maps.
 
+use std::cell::Cell;
 use std::fs::File;
 use std::ops::{Deref, Range};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use memmap2::{Mmap, MmapOptions};
 
 /// Linux allows a process about 65,000 maps. Past this share of them, files are read instead.
 const MAX_MAPS: usize = 40_000;
 static MAPS: AtomicUsize = AtomicUsize::new(0);
+
+const PAGE_LEN: usize = 4096;
+/// A range longer than this is always announced, since reading it costs far more.
+const LONG_READ: usize = 128 << 10;
+/// An announcement that takes longer than this has started a read of the disk.
+const SLOW_ANNOUNCEMENT: Duration = Duration::from_micros(5);
+/// After this many quick announcements in a row, only one in [`SAMPLE_STEP`] is made.
+const WARM_STREAK: u64 = 512;
+const SAMPLE_STEP: u64 = 32;
+
+thread_local! {
+    static QUICK_IN_A_ROW: Cell<u64> = const { Cell::new(0) };
+}
 
 /// The first bytes of a file. They stay readable after the file has lost its name.
 pub enum Map {
@@ -26,7 +41,7 @@ impl Map {
             return None;
         }
         // SAFETY: the map is read-only and ends within the file. It covers only a finished index
-        // run or the committed part of a segment, and no gzstore process changes or cuts those
+        // run or journal, or the committed part of a segment, and no gzstore process changes or cuts those
         // bytes: the writer appends past them, and replaces files by name. Another program could,
         // which `Options::memory_maps` documents.
         let map = unsafe { MmapOptions::new().len(len).map(file) }.ok()?;
@@ -35,6 +50,24 @@ impl Map {
         #[cfg(unix)]
         let _ = map.advise(memmap2::Advice::Random);
         Some(Self::File(map))
+    }
+
+    /// Prefetches a range that is about to be read, unless the page cache seems to have everything.
+    #[inline]
+    pub fn announce(&self, range: Range<usize>) {
+        if range.start % PAGE_LEN + range.len() <= PAGE_LEN {
+            return;
+        }
+        if range.len() > LONG_READ {
+            return self.prefetch(range);
+        }
+        let streak = QUICK_IN_A_ROW.get();
+        let is_quick = streak > WARM_STREAK && !streak.is_multiple_of(SAMPLE_STEP) || {
+            let start = Instant::now();
+            self.prefetch(range);
+            start.elapsed() < SLOW_ANNOUNCEMENT
+        };
+        QUICK_IN_A_ROW.set(if is_quick { streak + 1 } else { 0 });
     }
 
     /// Asks for `range` to be read in one go, rather than a page at each fault.

@@ -13,6 +13,7 @@ pub use file::File;
 pub use folder::{Disk, Folder, TempName, WriteLock};
 pub use map::Map;
 pub use os::Os;
+pub use process::Process;
 pub use seam::FileSystem;
 
 /// A random identity for a store, a file or an epoch. Never 0.

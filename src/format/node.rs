@@ -161,6 +161,8 @@ impl Node {
     pub fn load(&mut self, entries: &[u8]) -> Parsed<()> {
         self.bytes.clear();
         self.spans.clear();
+        self.bytes.reserve(2 * entries.len());
+        self.spans.reserve(entries.len() / 8);
         let (mut input, mut previous) = (Reader(entries), 0..0);
         require(!input.is_empty(), "an index node is empty")?;
         while !input.is_empty() {

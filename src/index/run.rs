@@ -4,13 +4,18 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, Ordering::Relaxed};
 
 use crate::disk::{Disk, File, Folder, Map, TempName};
 use crate::error::{Error, Result};
 use crate::format::filter::{self, KeyHash, LINE_LEN};
 use crate::format::node::{self, Address, Extent, Footer, Root};
 use crate::format::{Parsed, check, checksum, names};
+
+/// While lookups keep finding their keys in a run, its filter only costs them time and pages.
+const HITS_TO_SKIP_FILTER: u8 = 4;
+
+const WINDOW_LEN: u64 = 128 << 10;
 
 pub(super) enum Storage {
     Map(Map),
@@ -25,6 +30,10 @@ pub struct Run {
     pub(super) footer: Footer,
     storage: Storage,
     damaged: AtomicBool,
+    /// How many lookups in a row have found their key here, up to [`HITS_TO_SKIP_FILTER`].
+    hits: AtomicU8,
+    /// A bit for each window of the file that has been prefetched.
+    prefetched: Box<[AtomicU64]>,
     /// After the storage, so that the file is unmapped before it is removed.
     temp_name: Option<TempName>,
 }
@@ -51,7 +60,18 @@ impl Run {
         let offset = len.saturating_sub(Footer::LEN as u64);
         let footer = Footer::decode(id, offset, &storage.read(offset, Footer::LEN)?);
         let footer = footer.map_err(|reason| Error::corrupt(&path, offset, reason))?;
-        Ok(Arc::new(Self { id, path, len, footer, storage, damaged: false.into(), temp_name }))
+        let prefetched = (0..=len / WINDOW_LEN / 64).map(|_| AtomicU64::new(0)).collect();
+        Ok(Arc::new(Self {
+            id,
+            path,
+            len,
+            footer,
+            storage,
+            damaged: false.into(),
+            hits: 0.into(),
+            prefetched,
+            temp_name,
+        }))
     }
 
     pub fn count(&self) -> u64 {
@@ -98,6 +118,19 @@ impl Run {
         }
     }
 
+    /// Branches and filters lie in clusters that lookups will soon need all of, so the first read of
+    /// one brings in its neighbours.
+    #[inline]
+    fn prefetch_around(&self, offset: u64) {
+        let window = offset / WINDOW_LEN;
+        if let Some(bits) = self.prefetched.get((window / 64) as usize)
+            && bits.load(Relaxed) >> (window % 64) & 1 == 0
+        {
+            bits.fetch_or(1 << (window % 64), Relaxed);
+            self.prefetch(window * WINDOW_LEN..(window + 1) * WINDOW_LEN);
+        }
+    }
+
     #[inline]
     pub(super) fn or_corrupt<T>(&self, offset: u64, parsed: Parsed<T>) -> Result<T> {
         parsed.map_err(|reason| {
@@ -132,11 +165,15 @@ impl Run {
         let mut extent = Some(root.extent).filter(|_| root.height > 0);
         for _ in 1..root.height {
             let Some(parent) = extent else { break };
+            self.prefetch_around(parent.offset);
             extent = self.node(parent, |entries| {
                 node::seek(entries, key)?.map(|(child, _)| Extent::decode(child)).transpose()
             })?;
         }
         let Some(leaf) = extent else { return Ok(None) };
+        if let Storage::Map(map) = &self.storage {
+            map.announce(leaf.offset as usize..(leaf.offset + leaf.len) as usize);
+        }
         self.node(leaf, |entries| {
             node::seek(entries, key)?.map_or(Ok(None), |(payload, exact)| parse(payload, exact))
         })
@@ -144,21 +181,29 @@ impl Run {
 
     /// `Some(None)` is a tombstone, and `None` means that this run does not know the key.
     fn get(&self, key: &[u8], hash: KeyHash) -> Result<Option<Option<Address>>> {
-        let Some(filter) =
-            self.descend(self.footer.filters, key, |payload, _| Extent::decode(payload).map(Some))?
-        else {
-            return Ok(None);
+        let hits = self.hits.load(Relaxed);
+        let mut found = None;
+        if hits == HITS_TO_SKIP_FILTER || self.may_contain(key, hash)? {
+            found = self.descend(self.footer.keys, key, |payload, exact| {
+                exact.then(|| Address::decode(payload)).transpose()
+            })?;
+        }
+        let now = if found.is_some() { HITS_TO_SKIP_FILTER.min(hits + 1) } else { 0 };
+        if now != hits {
+            self.hits.store(now, Relaxed);
+        }
+        Ok(found)
+    }
+
+    fn may_contain(&self, key: &[u8], hash: KeyHash) -> Result<bool> {
+        let extent = |payload: &[u8], _| Extent::decode(payload).map(Some);
+        let Some(filter) = self.descend(self.footer.filters, key, extent)? else {
+            return Ok(false);
         };
         let offset = filter.offset + hash.line(filter.len / LINE_LEN as u64) * LINE_LEN as u64;
-        if !self.or_corrupt(
-            offset,
-            filter::may_contain(self.id, offset, &self.storage.read(offset, LINE_LEN)?, hash),
-        )? {
-            return Ok(None);
-        }
-        self.descend(self.footer.keys, key, |payload, exact| {
-            exact.then(|| Address::decode(payload)).transpose()
-        })
+        self.prefetch_around(offset);
+        let line = self.storage.read(offset, LINE_LEN)?;
+        self.or_corrupt(offset, filter::may_contain(self.id, offset, &line, hash))
     }
 
     /// Checks every byte of the file.

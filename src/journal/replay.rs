@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Journal;
+use super::table::RecordList;
 use crate::blocks::{BlockReader, Check, Event, walk};
 use crate::disk::{Disk, File, Folder};
 use crate::error::{Error, Result, ResultExt};
@@ -39,7 +40,12 @@ impl JournalFile {
     /// The journal with none of its writes read yet.
     pub fn journal(&self, store_id: u64, first_seq: u64) -> Journal {
         let epoch = self.header.map_or(0, |header| header.epoch);
-        Journal::new(self.file.clone(), store_id, WriteId { epoch, seq: first_seq })
+        Journal::new(
+            self.file.clone(),
+            store_id,
+            WriteId { epoch, seq: first_seq },
+            Default::default(),
+        )
     }
 
     /// Whether the header rules out that the journal comes after `last` in the store `store_id`.
@@ -124,18 +130,17 @@ impl Journal {
     /// newest write that any block there says was synced.
     pub fn catch_up(&self, len: u64) -> Result<u64> {
         let mut end = self.table().end;
-        let (mut pending, mut block_offsets) = (Vec::new(), Vec::new());
+        let mut pending = RecordList::default();
         let (mut synced_seq, mut unbroken) = (0, true);
         walk(self, end.len..len, Check::Checksums, |event| {
             match event {
                 Event::Synced(seq) => synced_seq = synced_seq.max(seq),
-                Event::Record { key, address, place } if unbroken => {
-                    pending.push((key.into(), address));
-                    block_offsets.push(place.0);
+                Event::Record { key, address, .. } if unbroken => {
+                    pending.push(key, address);
                 }
                 Event::Write { seq, end: len } if unbroken && seq == end.seq + 1 => {
                     let mut table = unpoisoned(self.table.write());
-                    table.commit(&mut pending, &mut block_offsets, len);
+                    table.commit(&mut pending, len);
                     end = table.end;
                 }
                 _ => unbroken = false,

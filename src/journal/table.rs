@@ -1,19 +1,20 @@
 //! The keys of one journal, in memory.
 
 use std::collections::BTreeMap;
-use std::ops::{Bound, RangeBounds};
-use std::sync::Arc;
+use std::hash::{BuildHasher, RandomState};
+use std::ops::{Bound, Range};
+use std::sync::{Arc, Mutex, MutexGuard};
 
-use super::Journal;
+use hashbrown::HashTable;
+
+use super::{Gaps, Journal};
 use crate::error::Result;
 use crate::format::node::Address;
 use crate::index::{Cursor, Direction};
+use crate::threads::lock;
 
-/// The records of one write, waiting to become visible together.
-pub type Pending = Vec<(Box<[u8]>, Option<Address>)>;
-
-/// Packers share out a journal in slices of about this length.
-const SLICE_LEN: u64 = 512 << 10;
+/// A gap that was seen more records ago than this is not worth checking against them.
+const MAX_GAP_AGE: usize = 4096;
 
 /// How far a journal had got at some moment. It ends after a whole write.
 #[derive(Clone, Copy, Debug, Default)]
@@ -23,62 +24,135 @@ pub struct JournalEnd {
     pub seq: u64,
 }
 
-pub struct Table {
-    /// The number of each key's newest record.
+/// Records in the order of their writes, with no allocation for each.
+#[derive(Default)]
+pub struct RecordList {
+    keys: Vec<u8>,
+    /// Where each record's key lies, and its address unless it is a tombstone.
+    records: Vec<(Range<usize>, Option<Address>)>,
+}
+
+impl RecordList {
+    #[inline]
+    pub fn push(&mut self, key: &[u8], address: Option<Address>) {
+        self.records.push((self.keys.len()..self.keys.len() + key.len(), address));
+        self.keys.extend_from_slice(key);
+    }
+
+    #[inline]
+    pub fn get(&self, number: u32) -> (&[u8], Option<Address>) {
+        let (key, address) = &self.records[number as usize];
+        (&self.keys[key.clone()], *address)
+    }
+
+    fn len(&self) -> u32 {
+        self.records.len() as u32
+    }
+}
+
+/// Each key of the table's first `records`, with the number of its newest among them.
+#[derive(Default)]
+struct Order {
     newest: BTreeMap<Box<[u8]>, u32>,
-    /// Every record in order, with the number of the one that it overrides, for snapshots.
-    records: Vec<(Option<Address>, Option<u32>)>,
-    key_bytes: usize,
+    records: u32,
+}
+
+pub struct Table {
+    pub records: RecordList,
+    /// For each record, the number of the one that it overrides, for snapshots.
+    overridden: Vec<Option<u32>>,
+    /// The hash of each key, and the number of its newest record.
+    newest: HashTable<(u64, u32)>,
+    hasher: RandomState,
+    /// Only cursors need this, so they bring it up to date, and puts do not pay for it.
+    order: Mutex<Order>,
     pub end: JournalEnd,
-    /// Offsets of blocks where the journal may be cut into slices.
-    pub cuts: Vec<u64>,
+    /// These hold for the whole store, as it is at `end`.
+    pub gaps: Gaps,
 }
 
 impl Table {
-    pub(super) fn new(first_seq: u64) -> Self {
-        let end = JournalEnd { seq: first_seq - 1, ..JournalEnd::default() };
-        Self { newest: BTreeMap::new(), records: Vec::new(), key_bytes: 0, end, cuts: vec![0] }
+    pub(super) fn new(first_seq: u64, gaps: Gaps) -> Self {
+        Self {
+            records: RecordList::default(),
+            overridden: Vec::new(),
+            newest: HashTable::new(),
+            hasher: RandomState::new(),
+            order: Mutex::default(),
+            end: JournalEnd { seq: first_seq - 1, ..JournalEnd::default() },
+            gaps,
+        }
     }
 
-    /// Adds a whole write that ends at `len`, and the starts of its blocks.
-    pub(super) fn commit(&mut self, pending: &mut Pending, block_offsets: &mut Vec<u64>, len: u64) {
-        for (key, address) in pending.drain(..) {
-            self.key_bytes += key.len();
-            let overridden = self.newest.insert(key, self.records.len() as u32);
-            self.records.push((address, overridden));
+    /// Moves in the records of a whole write that ends at `len`.
+    pub(super) fn commit(&mut self, write: &mut RecordList, len: u64) {
+        for (key, address) in (0..write.len()).map(|number| write.get(number)) {
+            if address.is_some() {
+                self.gaps.remove(key);
+            }
+            let (hash, number) = (self.hasher.hash_one(key), self.records.len());
+            let is_same =
+                |known: &(u64, u32)| known.0 == hash && self.records.get(known.1).0 == key;
+            let entry = self.newest.entry(hash, is_same, |known| known.0).or_insert((hash, number));
+            let previous = std::mem::replace(&mut entry.into_mut().1, number);
+            self.overridden.push((previous != number).then_some(previous));
+            self.records.push(key, address);
         }
-        for offset in block_offsets.drain(..) {
-            if self.cuts.last().is_some_and(|cut| offset - cut >= SLICE_LEN) {
-                self.cuts.push(offset);
+        write.keys.clear();
+        write.records.clear();
+        self.end = JournalEnd { records: self.overridden.len(), len, seq: self.end.seq + 1 };
+    }
+
+    /// Adds a range in which no key had a value when the table had `seen` records.
+    pub(super) fn add_gap(&mut self, keys: Range<Arc<[u8]>>, tombstones: u64, seen: usize) {
+        if self.end.records - seen <= MAX_GAP_AGE {
+            self.gaps.add(keys, tombstones);
+            for number in seen as u32..self.records.len() {
+                if let (key, Some(_)) = self.records.get(number) {
+                    self.gaps.remove(key);
+                }
             }
         }
-        self.end = JournalEnd { records: self.records.len(), len, seq: self.end.seq + 1 };
     }
 
     /// About how much of the heap the table takes.
     pub fn memory_bytes(&self) -> usize {
-        self.key_bytes + 112 * self.records.len()
+        self.records.keys.len() + 128 * self.end.records
     }
 
     /// The entry for `key` among the first `visible` records. `Some(None)` is a tombstone.
     #[inline]
     pub fn get(&self, key: &[u8], visible: usize) -> Option<Option<Address>> {
-        self.resolve(*self.newest.get(key)?, visible)
+        let hash = self.hasher.hash_one(key);
+        let is_same = |known: &(u64, u32)| known.0 == hash && self.records.get(known.1).0 == key;
+        self.resolve(self.newest.find(hash, is_same)?.1, visible)
     }
 
     fn resolve(&self, mut number: u32, visible: usize) -> Option<Option<Address>> {
         while number as usize >= visible {
-            number = self.records[number as usize].1?;
+            number = self.overridden[number as usize]?;
         }
-        Some(self.records[number as usize].0)
+        Some(self.records.get(number).1)
     }
 
-    /// The keys in `range`, in order, each with the number of its newest record.
-    pub fn range<R: RangeBounds<[u8]>>(
-        &self,
-        range: R,
-    ) -> impl DoubleEndedIterator<Item = (&[u8], u32)> {
-        self.newest.range(range).map(|(key, &number)| (&**key, number))
+    /// The number of each key's newest record, in the order of the keys.
+    pub fn sorted(&self) -> Vec<u32> {
+        let mut is_newest = vec![true; self.end.records];
+        self.overridden.iter().flatten().for_each(|&number| is_newest[number as usize] = false);
+        let newest = (0..self.records.len()).filter(|&number| is_newest[number as usize]);
+        let mut keyed = Vec::from_iter(newest.map(|number| (self.records.get(number).0, number)));
+        // This sort is the quickest for keys that were written nearly in order.
+        keyed.sort_by_key(|&(key, _)| key);
+        keyed.into_iter().map(|(_, number)| number).collect()
+    }
+
+    fn order(&self) -> MutexGuard<'_, Order> {
+        let mut order = lock(&self.order);
+        for number in std::mem::replace(&mut order.records, self.records.len())..self.records.len()
+        {
+            order.newest.insert(self.records.get(number).0.into(), number);
+        }
+        order
     }
 }
 
@@ -105,14 +179,19 @@ impl TableCursor {
 impl Cursor for TableCursor {
     fn advance(&mut self) -> Result<bool> {
         let table = self.journal.table();
-        let from = self.from.as_ref().map(Vec::as_slice);
-        let visible = |(key, number)| Some((key, table.resolve(number, self.visible)?));
+        let (order, from) = (table.order(), self.from.as_ref().map(Vec::as_slice));
+        let visible = |(_, &number)| Some((number, table.resolve(number, self.visible)?));
         let next = match self.direction {
-            Direction::Forward => table.range((from, Bound::Unbounded)).find_map(visible),
-            Direction::Backward => table.range((Bound::Unbounded, from)).rev().find_map(visible),
+            Direction::Forward => {
+                order.newest.range::<[u8], _>((from, Bound::Unbounded)).find_map(visible)
+            }
+            Direction::Backward => {
+                order.newest.range::<[u8], _>((Bound::Unbounded, from)).rev().find_map(visible)
+            }
         };
-        let Some((key, address)) = next else { return Ok(false) };
-        (self.from, self.address) = (Bound::Excluded(key.to_vec()), address);
+        let Some((number, address)) = next else { return Ok(false) };
+        (self.from, self.address) =
+            (Bound::Excluded(table.records.get(number).0.to_vec()), address);
         Ok(true)
     }
 

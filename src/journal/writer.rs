@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::Journal;
-use super::table::Pending;
+use super::table::RecordList;
+use super::{Gaps, Journal};
 use crate::blocks::{BlockFile, Indexer, Packer};
 use crate::disk::{Disk, Folder};
 use crate::error::{Error, Result};
@@ -23,27 +23,19 @@ pub struct JournalWriter {
     len: u64,
     packer: Packer,
     indexer: Indexer,
-    pending: Pending,
-    block_offsets: Vec<u64>,
+    pending: RecordList,
 }
 
 impl JournalWriter {
-    pub fn create(disk: &Disk, header: JournalHeader) -> Result<Self> {
+    pub fn create(disk: &Disk, header: JournalHeader, gaps: Gaps) -> Result<Self> {
         let file = Arc::new(disk.create(Folder::Journal, &names::journal(header.first_seq))?);
         let first = WriteId { epoch: header.epoch, seq: header.first_seq };
-        let journal = Arc::new(Journal::new(file, header.store_id, first));
+        let journal = Arc::new(Journal::new(file, header.store_id, first, gaps));
         let mut packer = Packer::for_journal();
         packer.blocks =
             journal.framing.control_block(0, Kind::JournalHeader, &encode_header(header));
         let indexer = Indexer::new(journal.position(), Contents::default());
-        Ok(Self {
-            journal,
-            len: 0,
-            packer,
-            indexer,
-            pending: Vec::new(),
-            block_offsets: Vec::new(),
-        })
+        Ok(Self { journal, len: 0, packer, indexer, pending: RecordList::default() })
     }
 
     pub fn len(&self) -> u64 {
@@ -68,11 +60,7 @@ impl JournalWriter {
         self.packer.write_header.last = true;
         self.packer.finish_block()?;
         self.write_blocks()?;
-        unpoisoned(self.journal.table.write()).commit(
-            &mut self.pending,
-            &mut self.block_offsets,
-            self.len,
-        );
+        unpoisoned(self.journal.table.write()).commit(&mut self.pending, self.len);
         Ok(())
     }
 
@@ -97,9 +85,8 @@ impl JournalWriter {
             let damaged = |reason| Error::corrupt(&journal.file.path, offset, reason);
             let block = journal.framing.bind(offset, &mut bytes[done..]).map_err(damaged)?;
             self.indexer
-                .visit(&block, &mut |key, address| self.pending.push((key.into(), address)))
+                .visit(&block, &mut |key, address| self.pending.push(key, address))
                 .map_err(damaged)?;
-            self.block_offsets.push(offset);
             done += block.head.len;
         }
         journal.file.write(self.len, bytes)?;

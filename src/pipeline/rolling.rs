@@ -13,6 +13,7 @@ use super::staging::{self, Staging, Workspace};
 use crate::codec::stream::finishing;
 use crate::codec::{CompressionCodec, CompressionOutputStream};
 use crate::error::{Error, Result};
+use crate::threads::cores;
 
 const BUFFER_LEN: usize = 256 << 10;
 
@@ -112,7 +113,7 @@ impl RollingFiles {
         let file: Box<dyn Write + Send> =
             Box::new(File::create_new(self.draft_path(self.closed_files + 1))?);
         let stream = match &self.codec {
-            Some(codec) => codec.create_output_stream(file)?,
+            Some(codec) => codec.create_parallel_output_stream(file, cores())?,
             None => finishing(file, Ok),
         };
         Ok(BufWriter::with_capacity(BUFFER_LEN, stream))
@@ -123,6 +124,7 @@ impl RollingFiles {
         let finished = output.into_inner().map_err(io::Error::from).and_then(|file| file.finish());
         finished.map_err(|cause| self.failed(self.closed_files + 1, cause))?;
         self.closed_files += 1;
+        staging::start_writeback(&self.draft_path(self.closed_files));
         Ok(())
     }
 
@@ -166,7 +168,10 @@ impl Sink for RollingFiles {
         };
         self.write_with(|output| {
             output.write_all(start.as_bytes())?;
-            io::copy(&mut value, output)?;
+            match record.value.as_bytes() {
+                Some(bytes) => output.write_all(bytes)?,
+                None => _ = io::copy(&mut value, output)?,
+            }
             output.write_all(end.as_bytes())
         })
     }

@@ -227,6 +227,17 @@ fn write_marker(path: &Path) -> io::Result<File> {
     file.write_all(MARKER_TEXT).map(|()| file)
 }
 
+/// Has a long file written out meanwhile, so that its sync finds little left to do.
+#[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
+pub fn start_writeback(path: &Path) {
+    #[cfg(target_os = "linux")]
+    if let Ok(file) = File::open(path)
+        && file.metadata().is_ok_and(|file| file.len() >= 4 << 20)
+    {
+        let _ = rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed);
+    }
+}
+
 fn sync_tree(root: &Path) -> io::Result<()> {
     #[cfg(target_os = "linux")]
     if WalkDir::new(root).into_iter().nth(MAX_SINGLE_SYNCS).is_some() {

@@ -4,6 +4,8 @@ use std::sync::{Arc, Mutex, Weak};
 
 use quick_cache::sync::Cache;
 
+use super::cache::ValueCache;
+use super::helpers::Helpers;
 use super::probe::{self, Probe, read_dictionary};
 use crate::blocks::{Dictionary, Encoding};
 use crate::codec::CodecFactory;
@@ -15,20 +17,26 @@ use crate::threads::lock;
 /// A map needs no open file, so this limits only the segments that are being read without one.
 const MAX_OPEN_FILES: usize = 32;
 
-/// A store's folder and codecs, with caches of its open files and its dictionaries.
+/// A store's folder and codecs, with caches of its open files, dictionaries and values.
 pub struct Env {
     pub disk: Disk,
     pub codecs: CodecFactory,
+    pub values: ValueCache,
+    pub helpers: Helpers,
+    pub threads: usize,
     /// By their segments' fingerprints.
     pub(super) open_files: Cache<u64, Arc<File>>,
     encodings: Mutex<Vec<Weak<Encoding>>>,
 }
 
 impl Env {
-    pub fn new(disk: Disk, codecs: CodecFactory) -> Arc<Self> {
+    pub fn new(disk: Disk, codecs: CodecFactory, cache_size: usize, threads: usize) -> Arc<Self> {
         Arc::new(Self {
             disk,
             codecs,
+            values: ValueCache::new(cache_size),
+            helpers: Helpers::new(threads),
+            threads,
             open_files: Cache::new(MAX_OPEN_FILES),
             encodings: Mutex::default(),
         })

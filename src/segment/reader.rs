@@ -2,8 +2,10 @@
 
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
+use super::cache::ValueId;
 use super::env::Env;
 use super::probe::{self, Likeness};
 use crate::blocks::{BlockFile, Encoding};
@@ -12,10 +14,10 @@ use crate::error::{Error, Result, ResultExt};
 use crate::format::block::Framing;
 use crate::format::history::History;
 use crate::format::manifest::SegmentMeta;
+use crate::format::node::Address;
 use crate::format::{decode, names};
 
-/// A read of more than a page is announced, or each page would wait for the disk in turn.
-const PAGE_LEN: usize = 4096;
+static NEXT_CACHE_ID: AtomicU64 = AtomicU64::new(0);
 
 /// The file is opened when it is first read, and only if it proves to be this segment.
 pub struct Segment {
@@ -30,6 +32,8 @@ struct Backing {
     path: PathBuf,
     framing: Framing,
     fingerprint: u64,
+    /// Names these bytes in the cache, and stays as the segment grows.
+    cache_id: u64,
     /// The file to read in place of the one that the name leads to.
     given: Option<Arc<File>>,
     map: OnceLock<Option<Arc<Map>>>,
@@ -52,6 +56,7 @@ impl Backing {
             path: env.disk.path(Folder::Segments, &meta.name.to_string()),
             framing: meta.framing(),
             fingerprint: meta.fingerprint(),
+            cache_id: NEXT_CACHE_ID.fetch_add(1, Relaxed),
             given: None,
             map: OnceLock::new(),
             earlier_map: None,
@@ -81,8 +86,13 @@ impl Segment {
         let mut backing = Backing::new(&old.env, &old.history, &meta);
         let mut maps = old.earlier_map.iter().chain(old.map.get().into_iter().flatten());
         backing.earlier_map = maps.find(|map| map.len() as u64 >= meta.len / 4 * 3).cloned();
-        backing.encoding = old.encoding.clone();
+        (backing.encoding, backing.cache_id) = (old.encoding.clone(), old.cache_id);
         Arc::new(Self { meta, backing: Arc::new(backing) })
+    }
+
+    #[inline]
+    pub fn value_id(&self, key: &[u8], address: &Address) -> ValueId {
+        ValueId::new(self.backing.cache_id, key, address)
     }
 
     /// Keeps the bytes readable whatever becomes of the file's name. A map does that without a file
@@ -190,9 +200,7 @@ impl BlockFile for Segment {
         };
         let Some(map) = map else { return self.file()?.read(offset, len).map(Cow::Owned) };
         let start = offset as usize;
-        if len > PAGE_LEN {
-            map.prefetch(start..start + len);
-        }
+        map.announce(start..start + len);
         Ok(map[start..].into())
     }
 

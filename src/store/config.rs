@@ -5,9 +5,14 @@ use std::time::Duration;
 
 use crate::blocks::{Encoding, PART_LEN};
 use crate::codec::{CodecFactory, CompressionCodec, GzipCodec};
+use crate::disk::Disk;
 use crate::error::{Error, Result};
 use crate::format::control::{MAX_BLOCK_SIZE, Settings};
 use crate::format::names;
+use crate::segment::Env;
+use crate::threads::cores;
+
+const DEFAULT_CACHE_SIZE: usize = 32 << 20;
 
 /// The options of one `open`. `None` keeps what the store remembers.
 #[derive(Clone, Debug, Default)]
@@ -20,6 +25,7 @@ pub struct Config {
     pub segment_size: Option<u64>,
     pub auto_compact: Option<bool>,
     pub threads: Option<usize>,
+    pub cache_size: Option<usize>,
     pub sync_writes: bool,
     pub tuning: Tuning,
 }
@@ -47,8 +53,8 @@ pub struct Tuning {
 impl Default for Tuning {
     fn default() -> Self {
         Self {
-            journal_bytes: 16 << 20,
-            table_bytes: 4 << 20,
+            journal_bytes: 32 << 20,
+            table_bytes: 4608 << 10,
             journal_age: Duration::from_secs(30),
             part_len: PART_LEN,
             stream_threshold: 16 << 20,
@@ -79,6 +85,11 @@ pub fn block_size(settings: &Settings, encoding: &Encoding) -> usize {
 }
 
 impl Config {
+    pub fn env(&self, disk: Disk) -> Arc<Env> {
+        let cache_size = self.cache_size.unwrap_or(DEFAULT_CACHE_SIZE);
+        Env::new(disk, self.codecs.clone(), cache_size, self.threads.unwrap_or_else(cores))
+    }
+
     /// The settings to write with from now on, and their codec.
     pub fn resolve(&self, remembered: &Settings) -> Result<(Settings, Arc<dyn CompressionCodec>)> {
         let invalid = |message: String| Err(Error::InvalidArgument(message));

@@ -12,7 +12,7 @@ use crate::disk::{Disk, FileSystem, Os};
 use crate::error::{Result, catch_panic};
 use crate::progress::Progress;
 use crate::segment::Env;
-use crate::threads::{Pool, cores};
+use crate::threads::Pool;
 
 /// Settings for opening a store.
 ///
@@ -99,11 +99,20 @@ impl Options {
         self
     }
 
-    /// How many threads compress, up to 256. Default: one for each core.
+    /// How many threads compress, up to 256, or share a read of many values, up to 8. Default: one
+    /// for each core.
     ///
     /// With 0 the store starts no thread at all, and the calls that write do all the work.
     pub fn threads(mut self, count: usize) -> Self {
         self.config.threads = Some(count);
+        self
+    }
+
+    /// How many bytes of popular values to keep inflated, or 0 for none. Default: 32 MiB.
+    ///
+    /// Gets fill the cache, and scans do not. It takes no value longer than a 16th of it.
+    pub fn cache_size(mut self, bytes: usize) -> Self {
+        self.config.cache_size = Some(bytes);
         self
     }
 
@@ -129,7 +138,7 @@ impl Options {
     }
 
     fn env(&self, path: &Path) -> Result<Arc<Env>> {
-        Ok(Env::new(self.disk(path)?, self.config.codecs.clone()))
+        Ok(self.config.env(self.disk(path)?))
     }
 
     /// [`GzStore::open`] with these options.
@@ -154,8 +163,8 @@ impl Options {
     /// # Errors
     /// As there.
     pub fn verify(&self, path: impl AsRef<Path>, progress: &Progress) -> Result<VerifyReport> {
-        let pool = Pool::new(self.config.threads.unwrap_or_else(cores));
-        check::verify(&self.env(path.as_ref())?, &pool, progress)
+        let env = self.env(path.as_ref())?;
+        check::verify(&env, &Pool::new(env.threads), progress)
     }
 
     /// [`GzStore::repair`] with these options, showing its progress.

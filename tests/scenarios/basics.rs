@@ -156,7 +156,7 @@ fn settings_are_remembered_even_by_the_segments_alone() {
             std::fs::remove_file(root.path().join("MANIFEST")).unwrap();
         }
         let (store, before) = (GzStore::open(&root).unwrap(), segments(&root).len());
-        (0..40).for_each(|_| store.put("key", [b'x'; 500]).unwrap());
+        (0..40).for_each(|_| store.put("key", [b'x'; 500]).and_then(|()| store.flush()).unwrap());
         store.close().unwrap();
         let stats = GzStore::open_read_only(&root).unwrap().stats().unwrap();
         assert!(stats.codecs == ["deflate"], "{stats:?}");

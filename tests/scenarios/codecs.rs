@@ -301,3 +301,24 @@ fn an_empty_block_does_not_end_a_frame_of_the_lz4_tool() {
     assert_eq!(plain, b"ab");
     assert_eq!(decompress(&codec, &frame.repeat(2)).unwrap(), b"abab");
 }
+
+#[test]
+fn a_gzip_stream_from_many_threads_is_one_member() {
+    let codec = gzstore::GzipCodec::default();
+    let (text, noise) = (crate::support::text(1, 7 << 19), crate::support::noise(1, 2 << 20));
+    for (plain, flushes) in
+        [(&text[..0], true), (&text[..], false), (&text[..], true), (&noise[..], false)]
+    {
+        let (mut file, mut read) = (Vec::new(), Vec::new());
+        let mut stream = codec.create_parallel_output_stream(Box::new(&mut file), 3).unwrap();
+        for piece in plain.chunks(1_300_000) {
+            stream.write_all(piece).unwrap();
+            if flushes {
+                stream.flush().unwrap();
+            }
+        }
+        stream.finish().unwrap();
+        codec.create_member_stream(Box::new(&file[..])).unwrap().read_to_end(&mut read).unwrap();
+        assert!(read == plain);
+    }
+}

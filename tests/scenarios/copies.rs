@@ -238,3 +238,18 @@ fn a_backup_shares_no_file_with_its_store() {
     }
     assert!(stored(&backup) == expected);
 }
+
+#[test]
+fn a_backup_never_mends_a_block_with_a_value_that_was_replaced_since() {
+    let (root, backup) = (folder(), folder());
+    let store = GzStore::open(&root).unwrap();
+    store.put("other", "value").and_then(|()| store.flush()).unwrap();
+    let committed = std::fs::metadata(&segments(&root)[0]).unwrap().len() as usize;
+    let at_one_time = || gzstore::Attributes::new().time(std::time::UNIX_EPOCH);
+    store.put_with("key", "v1", at_one_time()).and_then(|()| store.backup(&backup)).unwrap();
+    store.put_with("key", "v2", at_one_time()).and_then(|()| store.close()).unwrap();
+    edit(&segments(&root)[0], |bytes| bytes[committed + 38] ^= 1);
+    let report = Options::new().repair_from(&root, &backup, &Default::default()).unwrap();
+    assert_eq!(GzStore::open(&root).unwrap().get("key").unwrap(), None);
+    assert_eq!(report.restored_bytes, 0);
+}

@@ -11,8 +11,9 @@ fn document(site: u64, number: u64) -> Vec<u8> {
 }
 
 fn load(store: &GzStore, site: u64, numbers: std::ops::Range<u64>) {
-    numbers
-        .for_each(|number| store.put(format!("{site}/{number}"), document(site, number)).unwrap());
+    numbers.for_each(|number| {
+        store.put(format!("{site}/{number:05}"), document(site, number)).unwrap()
+    });
 }
 
 #[test]

@@ -17,6 +17,8 @@ mod other_tools;
 #[cfg(feature = "pipeline")]
 mod pipeline;
 mod processes;
+mod queues;
+mod reading;
 mod sharing;
 mod support;
 #[cfg(target_os = "linux")]

@@ -28,10 +28,14 @@ fn values() -> Vec<Vec<u8>> {
 fn prints_the_log_and_then_the_live_values(options: Options, test: &[&str], print: &[&str]) {
     let (root, values) = (folder(), values());
     let store = options.segment_size(200_000).auto_compact(false).open(&root).unwrap();
-    values
-        .iter()
-        .enumerate()
-        .for_each(|(number, value)| store.put((number % 400).to_string(), value).unwrap());
+    // Each flush sorts its writes by key, which here keeps their order.
+    for round in values.chunks(400) {
+        round
+            .iter()
+            .zip(0..)
+            .for_each(|(value, key)| store.put(format!("{key:03}"), value).unwrap());
+        store.flush().unwrap();
+    }
     store.delete("300").unwrap();
     store.flush().unwrap();
     assert!(segments(&root).len() > 3);

@@ -174,7 +174,7 @@ fn a_reader_needs_no_thread_and_few_files_however_many_segments_there_are() {
         let threads = || std::fs::read_dir("/proc/self/task").unwrap().count();
         let before = threads();
         for maps in [true, false] {
-            let store = Options::new().memory_maps(maps).open_read_only(&path).unwrap();
+            let store = Options::new().threads(0).memory_maps(maps).open_read_only(&path).unwrap();
             assert_eq!(
                 (contents(&store).len(), store.scan().count(), threads()),
                 (200, 200, before)

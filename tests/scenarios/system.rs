@@ -194,3 +194,28 @@ fn as_root_on_a_mounted_disk_that_puts_have_filled_all_can_be_pruned_and_compact
         assert_sound(&root);
     }
 }
+
+#[test]
+#[allow(unsafe_code)]
+fn a_reader_that_has_used_other_threads_can_be_forked() {
+    let Some(path) = role("forking_reader") else {
+        return run_limited("forking_reader", folder().path(), "-c 0");
+    };
+    crate::support::fill(&GzStore::open(&path).unwrap(), "key", 2000, 0);
+    let reader = gzstore::Options::new().threads(4).open_read_only(&path).unwrap();
+    for _ in 0..20 {
+        assert_eq!(reader.scan().take(1000).count(), 1000);
+        // SAFETY: the child uses only the store, and leaves by `_exit`. The alarm ends a hang.
+        unsafe {
+            let (child, mut status) = (libc::fork(), -1);
+            if child == 0 {
+                libc::alarm(20);
+                let count = reader.scan().flatten().count();
+                drop(reader);
+                libc::_exit((count != 2000).into());
+            }
+            libc::waitpid(child, &mut status, 0);
+            assert_eq!(status, 0);
+        }
+    }
+}

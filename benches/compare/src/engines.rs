@@ -77,6 +77,10 @@ impl Engine for GzStore {
 }
 
 fn rocks(path: &Path, block_kib: usize, adjust: fn(&mut rocksdb::Options)) -> Box<dyn Engine> {
+    Box::new(open_rocks(path, block_kib, adjust))
+}
+
+pub fn open_rocks(path: &Path, block_kib: usize, adjust: fn(&mut rocksdb::Options)) -> rocksdb::DB {
     let mut table = rocksdb::BlockBasedOptions::default();
     table.set_block_size(block_kib << 10);
     table.set_bloom_filter(10.0, false);
@@ -85,7 +89,7 @@ fn rocks(path: &Path, block_kib: usize, adjust: fn(&mut rocksdb::Options)) -> Bo
     options.increase_parallelism(crate::cores() as i32);
     options.set_block_based_table_factory(&table);
     adjust(&mut options);
-    Box::new(rocksdb::DB::open(&options, path).unwrap())
+    rocksdb::DB::open(&options, path).unwrap()
 }
 
 fn fill(value: &mut Vec<u8>, found: Option<impl AsRef<[u8]>>) -> bool {

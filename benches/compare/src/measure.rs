@@ -74,7 +74,7 @@ fn files(folder: &Path) -> impl Iterator<Item = fs::File> {
 }
 
 /// The length of the files without their holes, as redb grows its file ahead of need.
-fn allocated_bytes(folder: &Path) -> u64 {
+pub fn allocated_bytes(folder: &Path) -> u64 {
     let sizes = files(folder).map(|file| file.metadata().unwrap());
     sizes.map(|file| file.len().min(512 * file.blocks())).sum()
 }
@@ -87,7 +87,7 @@ pub fn warm(folder: &Path) {
     }
 }
 
-fn evict(folder: &Path) {
+pub fn evict(folder: &Path) {
     rustix::fs::sync();
     files(folder).for_each(|file| rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed).unwrap());
 }

@@ -70,6 +70,9 @@ pub enum Command {
         store: PathBuf,
         #[command(flatten)]
         encoding: EncodingArgs,
+        /// Write every segment again in the order of its keys, for smaller files and faster ranges
+        #[arg(long)]
+        sort: bool,
     },
     /// Check every byte of a store, changing nothing
     Verify { store: PathBuf },

@@ -38,7 +38,9 @@ fn run(command: Command, console: Console) -> CommandResult {
             maintenance::backup(&store, &destination, console)
         }
         Command::Prune { store, older_than } => maintenance::prune(&store, older_than, console),
-        Command::Compact { store, encoding } => maintenance::compact(&store, &encoding, console),
+        Command::Compact { store, encoding, sort } => {
+            maintenance::compact(&store, &encoding, sort, console)
+        }
         Command::Verify { store } => maintenance::verify(&store, console),
         Command::Repair { store, from } => maintenance::repair(&store, from.as_deref(), console),
         Command::Dictionary { store } => maintenance::dictionary(&store),
@@ -46,6 +48,10 @@ fn run(command: Command, console: Console) -> CommandResult {
         Command::Decompress { files, level: _ } => convert::decompress(&files, console),
     }
 }
+
+/// Records are freed on other threads than made them, where the system's allocator is slow.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     let Arguments { command, json } = Arguments::parse();

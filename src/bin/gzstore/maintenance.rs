@@ -48,10 +48,15 @@ pub fn prune(store: &Path, age: Duration, console: Console) -> CommandResult {
     Ok(Exit::Success)
 }
 
-pub fn compact(path: &Path, encoding: &EncodingArgs, console: Console) -> CommandResult {
+pub fn compact(
+    path: &Path,
+    encoding: &EncodingArgs,
+    sort: bool,
+    console: Console,
+) -> CommandResult {
     let store = open_existing(path, &encoding.options())?;
     with_bar(|progress| {
-        if encoding.dictionary {
+        if sort || encoding.dictionary {
             store.recompress_with_progress(progress)
         } else {
             store.compact_with_progress(progress)

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use self::destination::{Destination, IfExists, STANDARD, failed};
 use crate::codec::CompressionCodec;
 use crate::progress::Progress;
+use crate::threads::cores;
 
 const BUFFER_LEN: usize = 1 << 20;
 
@@ -70,7 +71,7 @@ impl Conversion {
     /// that is in the way, and [`io::ErrorKind::BrokenPipe`] only for standard output.
     pub fn compress(self, codec: &dyn CompressionCodec) -> io::Result<Converted> {
         self.run(|input, output| {
-            let stream = codec.create_output_stream(Box::new(&mut *output));
+            let stream = codec.create_parallel_output_stream(Box::new(&mut *output), cores());
             let written = stream.and_then(|mut stream| {
                 io::copy(&mut BufReader::with_capacity(BUFFER_LEN, input), &mut stream)?;
                 stream.finish()

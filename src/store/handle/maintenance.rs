@@ -39,7 +39,7 @@ impl GzStore {
     }
 
     /// [`Self::compact`] for every segment, clean or not, with a new dictionary trained on the live
-    /// values if the store uses one.
+    /// values if the store uses one. It sorts each segment by key, which makes ranges faster.
     ///
     /// # Errors
     /// As for [`Self::compact`].

@@ -153,7 +153,7 @@ impl Readable for GzStore {
     }
 
     fn lasting_view(&self) -> View {
-        self.read(|view| view.version.pin().map(|()| view.clone())).unwrap_or_else(|error| {
+        self.read(View::lasting).unwrap_or_else(|error| {
             let mut view = View::new(self.catalog.current());
             view.failure = Some(Arc::new(error));
             view

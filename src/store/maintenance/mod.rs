@@ -5,10 +5,12 @@
 
 mod compact;
 mod dictionary;
+mod filter;
 mod jobs;
 mod merge;
 mod plan;
 mod rewrite;
+mod sort;
 
 pub use jobs::Maintenance;
 pub use plan::Scope;

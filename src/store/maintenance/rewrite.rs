@@ -3,19 +3,19 @@
 use std::sync::Arc;
 
 use super::Maintenance;
+use super::filter::CompactionFilter;
 use super::merge::count_through;
 use super::plan::{Group, Plan, Scope};
-use crate::blocks::{BlockFile, Packer, value};
+use super::sort;
+use crate::blocks::{BlockFile, Packer};
 use crate::error::Result;
-use crate::format::block::Block;
 use crate::format::manifest::Usage;
 use crate::format::names::SegmentName;
 use crate::format::record::Records;
-use crate::index::{self, Run, Spool};
+use crate::index::Spool;
 use crate::progress::Progress;
 use crate::segment::{Segment, SegmentWriter};
 use crate::store::config::block_size;
-use crate::store::read::points_at;
 
 /// Packers share out a segment in slices of about this many bytes, stored and inflated.
 const SLICE_BYTES: usize = 1 << 20;
@@ -26,53 +26,6 @@ pub enum Tombstones {
     /// No earlier segment holds a value that they cover.
     Spent,
     Needed,
-}
-
-/// Decides the fate of one segment's records.
-#[derive(Clone)]
-struct CompactionFilter {
-    segment: Arc<Segment>,
-    runs: Arc<[Arc<Run>]>,
-    /// Tombstones before this offset cover no value that will be left.
-    spent_tombstones_end: u64,
-    /// Whole blocks that inflate to this much are copied as they are. `None` to copy none.
-    copy_from_len: Option<usize>,
-}
-
-impl CompactionFilter {
-    fn pack(&self, blocks: &[Block<'_>], mut packer: Packer) -> Result<Vec<u8>> {
-        let file: &dyn BlockFile = &*self.segment;
-        let (mut keep, mut buffer) = (Vec::new(), Vec::new());
-        for block in blocks {
-            // Damage is never dropped, even where the directory says that nothing in it is alive.
-            let body = file.or_corrupt(block.offset, block.body())?;
-            let mut records = file.or_corrupt(block.offset, Records::of(block))?;
-            keep.clear();
-            while let Some((record, place)) = file.or_corrupt(block.offset, records.read())? {
-                keep.push(match index::lookup(&self.runs, record.key)? {
-                    Some(address) => {
-                        points_at(&address, self.segment.position(), block, &record, place)
-                    }
-                    None => record.tombstone && block.offset >= self.spent_tombstones_end,
-                });
-            }
-            if !keep.contains(&true) {
-                continue;
-            }
-            if !keep.contains(&false)
-                && self
-                    .copy_from_len
-                    .is_some_and(|len| records.plain_len + block.content().len() >= len)
-            {
-                packer.copy(block, body, file.framing().envelope)?;
-            } else {
-                value::for_each_record(file, block, &mut buffer, |record, place, data| {
-                    if keep[place.slot as usize] { packer.push(record, data) } else { Ok(()) }
-                })?;
-            }
-        }
-        packer.finish()
-    }
 }
 
 impl Maintenance {
@@ -107,7 +60,19 @@ impl Maintenance {
         let block_size = block_size(settings, &encoding);
         let mut output =
             SegmentWriter::create(&writer.disk, writer.store_id, settings, name, &encoding)?;
-        let mut spool = Spool::new(&writer.disk);
+        let (mut spool, mut to_sort) = (Spool::new(&writer.disk), Spool::new(&writer.disk));
+        let packer = || Packer::for_segment(encoding.clone(), block_size);
+        let mut append = |mut blocks: Vec<u8>| {
+            output.append(&mut blocks, &mut |key, address| {
+                if address.is_some() {
+                    spool.push(key, address);
+                }
+            })?;
+            spool.spill_if_full()?;
+            self.merge_due(newest_run)
+        };
+        // What is sorted counts as done only once it is packed.
+        let (sorts, mut uncounted) = (plan.scope == Scope::Everything, 0);
         for (segment, planned) in inputs.iter().zip(planned) {
             let may_copy = plan.scope == Scope::Needed && plan.has_present_encoding(planned);
             let filter = CompactionFilter {
@@ -115,6 +80,7 @@ impl Maintenance {
                 runs: runs.clone(),
                 spent_tombstones_end: if tombstones == Tombstones::Spent { planned.len } else { 0 },
                 copy_from_len: may_copy.then_some(block_size / 2),
+                sorts,
             };
             let mut reader = (&**segment as &dyn BlockFile).blocks(0..segment.meta.len)?;
             let next_job = || {
@@ -122,25 +88,38 @@ impl Maintenance {
                 while bytes < SLICE_BYTES
                     && let Some(block) = reader.read()?
                 {
-                    progress.advance(block.head.len as u64)?;
+                    let len = block.head.len as u64;
+                    let (now, later) = if sorts { (0, len) } else { (len, 0) };
+                    progress.advance(now)?;
+                    uncounted += later;
                     bytes +=
                         block.head.len + Records::of(&block).map_or(0, |records| records.plain_len);
                     blocks.push(block.detach());
                 }
-                let (filter, packer) =
-                    (filter.clone(), Packer::for_segment(encoding.clone(), block_size));
+                let (filter, packer) = (filter.clone(), packer());
                 Ok((!blocks.is_empty()).then_some(move || filter.pack(&blocks, packer)))
             };
-            writer.pool.run_in_order(next_job, |mut blocks| {
-                output.append(&mut blocks, &mut |key, address| {
-                    if address.is_some() {
-                        spool.push(key, address);
-                    }
-                })?;
-                spool.spill_if_full()?;
-                self.merge_due(newest_run)
+            writer.pool.run_in_order(next_job, |filtered| {
+                filtered
+                    .to_sort
+                    .iter()
+                    .for_each(|(key, address)| to_sort.push(key, Some(*address)));
+                to_sort.spill_if_full()?;
+                append(filtered.blocks)
             })?;
         }
+        sort::pack_in_order(
+            &writer.pool,
+            &to_sort.finish()?,
+            &inputs,
+            packer,
+            |blocks, stored| {
+                let done = stored.min(uncounted);
+                uncounted -= done;
+                progress.advance(done).and_then(|()| append(blocks))
+            },
+        )?;
+        progress.advance(uncounted)?;
         let new_runs = spool.finish()?;
         // Or writers would wait for this at the commit.
         output.sync()?;

@@ -173,7 +173,7 @@ fn segments(env: &Arc<Env>, manifest: &Manifest, previous: Option<&Version>) -> 
         });
         // A copy of the store has the same identities, but other marks once it is written to.
         let is_prefix = |known: &&Arc<Segment>| {
-            // A backup's segment may end in a write that the original packed with later ones.
+            // What is mapped and cached serves on only if the file still has the old mark.
             let grown = known.meta.len < meta.len
                 && history.has(known.meta.mark.write)
                 && matches!(known.find(), Ok(Some((_, Likeness::Same))));

@@ -32,7 +32,7 @@ pub fn lock(disk: &Disk, config: &Config) -> Result<(Arc<Env>, WriteLock)> {
     }
     // Or a power cut could lose a new folder, or a manifest that a killed writer had just renamed.
     disk.sync_folder(Folder::Root)?;
-    Ok((Env::new(disk, config.codecs.clone()), lock))
+    Ok((config.env(disk), lock))
 }
 
 /// Opens a store for writing, creating it if need be.

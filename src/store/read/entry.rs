@@ -3,12 +3,14 @@
 use std::fmt;
 use std::io::{self, BufRead, Read, Seek, SeekFrom};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::SystemTime;
 
 use crate::blocks::BlockFile;
 use crate::blocks::value::{self, ValuePart};
 use crate::error::Result;
 use crate::format::node::Address;
+use crate::format::record::RecordHead;
 use crate::store::time;
 
 /// What is known of a value without inflating it.
@@ -43,12 +45,42 @@ impl Stat {
 pub struct Entry {
     pub(super) key: Vec<u8>,
     pub(in crate::store) address: Address,
-    pub(super) file: Arc<dyn BlockFile>,
-    /// What a scan has inflated already.
-    pub(super) loaded: Option<(Vec<u8>, Stat)>,
+    pub(in crate::store) file: Arc<dyn BlockFile>,
+    pub(in crate::store) loaded: Option<Loaded>,
+    /// Tells the iterator that found the entry that values are wanted.
+    pub(super) demand: Option<Arc<AtomicBool>>,
+}
+
+/// A value that was inflated ahead of need.
+#[derive(Clone)]
+pub struct Loaded {
+    pub value: Vec<u8>,
+    pub time_ms: i64,
+    pub metadata: Vec<u8>,
+}
+
+impl Loaded {
+    pub(super) fn of(record: &RecordHead<'_>, data: &[u8]) -> Self {
+        Self { value: data.to_vec(), time_ms: record.time_ms, metadata: record.metadata.to_vec() }
+    }
 }
 
 impl Entry {
+    pub(in crate::store) fn new(key: &[u8], address: Address, file: Arc<dyn BlockFile>) -> Self {
+        Self { key: key.to_vec(), address, file, loaded: None, demand: None }
+    }
+
+    fn note_demand(&self) {
+        if let Some(demand) = &self.demand {
+            demand.store(true, Relaxed);
+        }
+    }
+
+    fn take_value(&mut self) -> Option<Vec<u8>> {
+        self.note_demand();
+        self.loaded.take().map(|loaded| loaded.value)
+    }
+
     /// The key.
     pub fn key(&self) -> &[u8] {
         &self.key
@@ -64,8 +96,9 @@ impl Entry {
     /// # Errors
     /// As for [`Snapshot::get`](crate::Snapshot::get).
     pub fn value(&self) -> Result<Vec<u8>> {
-        if let Some((value, _)) = &self.loaded {
-            return Ok(value.clone());
+        self.note_demand();
+        if let Some(loaded) = &self.loaded {
+            return Ok(loaded.value.clone());
         }
         let mut out = Vec::new();
         value::read(&*self.file, &self.key, &self.address, &mut out)?;
@@ -77,7 +110,7 @@ impl Entry {
     /// # Errors
     /// As for [`Snapshot::get`](crate::Snapshot::get).
     pub fn into_pair(mut self) -> Result<(Vec<u8>, Vec<u8>)> {
-        let value = self.loaded.take().map_or_else(|| self.value(), |(value, _)| Ok(value))?;
+        let value = self.take_value().map_or_else(|| self.value(), Ok)?;
         Ok((self.key, value))
     }
 
@@ -87,14 +120,14 @@ impl Entry {
     /// As for [`Snapshot::get`](crate::Snapshot::get).
     pub fn stat(&self) -> Result<Stat> {
         match &self.loaded {
-            Some((_, stat)) => Ok(stat.clone()),
+            Some(loaded) => Ok(Stat::new(self.address.len, loaded.time_ms, &loaded.metadata)),
             None => Stat::read(&*self.file, &self.key, &self.address),
         }
     }
 
     /// The value as a stream.
     pub fn into_reader(mut self) -> ValueReader {
-        let part = self.loaded.take().map(|(value, _)| value).unwrap_or_default();
+        let part = self.take_value().unwrap_or_default();
         ValueReader {
             starts: vec![(0, self.address.offset)],
             entry: self,

@@ -1,9 +1,11 @@
 //! Reads by key.
 
 use std::io::{self, Write};
+use std::mem::take;
 use std::ops::Range;
 use std::path::PathBuf;
 
+use super::ahead::{Ahead, share_a_block};
 use super::{Entry, Stat, View};
 use crate::blocks::BlockFile;
 use crate::blocks::value::{self, ValuePart};
@@ -11,6 +13,10 @@ use crate::codec::{CompressionCodec, GzipCodec};
 use crate::error::{Error, Result};
 use crate::format::node::Address;
 use crate::journal::Journal;
+use crate::segment::ValueId;
+
+/// Threads share out the values of one call in jobs of about this many bytes.
+const JOB_WORK: u64 = 16 << 10;
 
 /// Where a value lies, for programs that read the files themselves.
 ///
@@ -42,38 +48,63 @@ impl View {
         address.map(|address| read(self.version.file(address.position)?, &address)).transpose()
     }
 
+    /// What the cache knows a value by. It takes none from a journal, where they are not compressed.
+    #[inline]
+    fn value_id(&self, key: &[u8], address: &Address) -> Option<ValueId> {
+        let position = Some(address.position).filter(|&position| !Journal::holds(position))?;
+        Some(self.version.segments[self.version.segment_at(position).ok()?].value_id(key, address))
+    }
+
     #[inline]
     pub fn get_into(&self, key: &[u8], buffer: &mut Vec<u8>) -> Result<bool> {
-        let found = self.with_value(key, |file, address| value::read(file, key, address, buffer));
+        let cache = &self.version.env.values;
+        let found = self.with_value(key, |file, address| {
+            let Some(id) = self.value_id(key, address) else {
+                return value::read(file, key, address, buffer);
+            };
+            match cache.get(&id) {
+                Some(value) => buffer.extend_from_slice(&value),
+                None => {
+                    value::read(file, key, address, buffer).map(|()| cache.offer(id, buffer))?
+                }
+            }
+            Ok(())
+        });
         found.map(|found| found.is_some()).inspect_err(|_| buffer.clear())
     }
 
     pub fn get_many(&self, keys: &[impl AsRef<[u8]>]) -> Result<Vec<Option<Vec<u8>>>> {
-        let mut wanted = Vec::new();
-        for (at, key) in keys.iter().enumerate() {
-            wanted.extend(self.lookup(key.as_ref())?.map(|address| (address, at)));
-        }
-        wanted.sort_unstable();
-        let (mut values, mut buffer) = (vec![None; keys.len()], Vec::new());
-        for mut group in
-            wanted.chunk_by(|(a, _), (b, _)| (a.position, a.offset) == (b.position, b.offset))
-        {
-            let first = group[0].0;
-            let file = self.version.file(first.position)?;
-            if group[group.len() - 1].0.slot > first.slot {
-                let block = file.block(first.offset, value::likely_len(&first))?;
-                value::for_each_record(file, &block, &mut buffer, |record, place, data| {
-                    while let [(address, at), rest @ ..] = group
-                        && address.slot == place.slot
-                        && record.key == keys[*at].as_ref()
-                    {
-                        (values[*at], group) = (Some(data.to_vec()), rest);
-                    }
-                    Ok(())
-                })?;
+        let env = &self.version.env;
+        let (mut values, mut missed) = (vec![None; keys.len()], Vec::new());
+        for (at, key) in keys.iter().map(AsRef::as_ref).enumerate() {
+            let Some(address) = self.lookup(key)? else { continue };
+            let id = self.value_id(key, &address);
+            match id.and_then(|id| env.values.get(&id)) {
+                Some(value) => values[at] = Some(value.to_vec()),
+                None => missed.push((address, at, id)),
             }
-            for (address, at) in group {
-                value::read(file, keys[*at].as_ref(), address, values[*at].insert(Vec::new()))?;
+        }
+        missed.sort_unstable_by_key(|&(address, ..)| address);
+        let (mut ahead, mut job, mut work) =
+            (Ahead::new(Some(env.clone())), Vec::<Entry>::new(), 0);
+        for &(address, at, _) in &missed {
+            let previous = job.last().map(|entry| entry.address);
+            if work >= JOB_WORK && previous.is_some_and(|last| !share_a_block(&last, &address)) {
+                ahead.push_entries(take(&mut work), take(&mut job));
+            }
+            let entry =
+                Entry::new(keys[at].as_ref(), address, self.version.pinned_file(address.position)?);
+            work += entry.work_after(previous.as_ref());
+            job.push(entry);
+        }
+        ahead.push_entries(0, job);
+        let mut places = missed.into_iter();
+        while let Some(entries) = ahead.pop() {
+            for (entry, (_, at, id)) in entries?.into_iter().zip(&mut places) {
+                let value = values[at].insert(entry.into_pair()?.1);
+                if let Some(id) = id {
+                    env.values.offer(id, value);
+                }
             }
         }
         Ok(values)
@@ -86,7 +117,7 @@ impl View {
     pub fn entry(&self, key: &[u8]) -> Result<Option<Entry>> {
         let Some(address) = self.lookup(key)? else { return Ok(None) };
         let file = self.version.pinned_file(address.position)?;
-        Ok(Some(Entry { key: key.to_vec(), address, file, loaded: None }))
+        Ok(Some(Entry::new(key, address, file)))
     }
 
     pub fn get_gzip(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {

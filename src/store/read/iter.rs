@@ -3,21 +3,33 @@
 use std::fmt;
 use std::iter::FusedIterator;
 use std::ops::{Bound, RangeBounds};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use super::ahead::{Ahead, MAX_JOB_BYTES, share_a_block};
+use super::keys::Keys;
 use super::{Entry, View};
 use crate::error::Result;
-use crate::index::{Direction, Merged};
+use crate::index::Direction;
 
-/// The records of one moment in key order, from either end, in constant memory.
+/// A job has at most this fraction of the work that was asked for so far, so little is wasted.
+const JOBS_PER_DEMAND: u64 = 16;
+
+/// The records of one moment in key order, from either end, in bounded memory.
 ///
-/// It reads only the index: a value is inflated when its [`Entry`] is asked for it. An error ends
-/// the iteration.
+/// It reads only the index until an [`Entry`] is asked for its value. While each one is, it inflates
+/// ahead, on other threads too if the range is long. An error ends the iteration.
 pub struct Iter {
-    view: View,
-    /// The lower and upper bounds of what neither end has yielded yet.
-    bounds: [Bound<Vec<u8>>; 2],
-    cursors: [Option<Merged>; 2],
-    finished: bool,
+    // Entries pass from `keys` through `held` and `ahead` to `ready`, all in `direction`.
+    keys: Keys,
+    held: Option<Result<Entry>>,
+    ahead: Ahead<Vec<Entry>>,
+    ready: std::vec::IntoIter<Entry>,
+    direction: Direction,
+    /// Whether a value was asked for since the last step.
+    demand: Arc<AtomicBool>,
+    /// The work for the entries since the last one whose value was not asked for.
+    demanded_work: u64,
 }
 
 impl Iter {
@@ -35,56 +47,91 @@ impl Iter {
     }
 
     fn new(view: View, lower: Bound<Vec<u8>>, upper: Bound<Vec<u8>>) -> Self {
-        Self { view, bounds: [lower, upper], cursors: [None, None], finished: false }
+        Self {
+            ahead: Ahead::new(Some(view.version.env.clone())),
+            keys: Keys::new(view, lower, upper),
+            held: None,
+            ready: Default::default(),
+            direction: Direction::Forward,
+            demand: Arc::default(),
+            demanded_work: 0,
+        }
     }
 
     fn step(&mut self, direction: Direction) -> Option<Result<Entry>> {
-        if self.finished {
-            return None;
+        if direction != self.direction {
+            self.turn_round(direction);
         }
-        let Self { view, bounds, cursors, .. } = self;
-        // A cursor that has failed starts again from the bounds, in the index as it is then.
-        let find = || {
-            Self::find(view, bounds, cursors, direction).inspect_err(|_| *cursors = [None, None])
-        };
-        let next = view.check().and_then(|()| view.version.with_index(find)).transpose();
-        self.finished = !matches!(next, Some(Ok(_)));
+        if !self.demand.load(Relaxed) {
+            self.demanded_work = 0;
+        }
+        self.demand.store(false, Relaxed);
+        if self.demanded_work > 0 && self.ready.len() == 0 {
+            while self.ahead.has_room() && self.start_job() {}
+        }
+        let mut next = self.next_found().or_else(|| self.keys.step(direction));
+        if let Some(Ok(entry)) = &mut next {
+            entry.demand = Some(self.demand.clone());
+            self.demanded_work += entry.work_after(None);
+        }
         next
     }
 
-    fn find(
-        view: &View,
-        bounds: &mut [Bound<Vec<u8>>; 2],
-        cursors: &mut [Option<Merged>; 2],
-        direction: Direction,
-    ) -> Result<Option<Entry>> {
-        let near = usize::from(direction == Direction::Backward);
-        let cursor = match &mut cursors[near] {
-            Some(cursor) => cursor,
-            unset => unset.insert(view.entries(
-                view.version.runs(),
-                direction,
-                bounds[near].as_ref().map(Vec::as_slice),
-            )?),
-        };
-        while let Some((key, address)) = cursor.read()? {
-            let within = match &bounds[1 - near] {
-                Bound::Included(far) => direction.order(key, far).is_le(),
-                Bound::Excluded(far) => direction.order(key, far).is_lt(),
-                Bound::Unbounded => true,
-            };
-            if !within {
-                break;
+    /// The first of the entries that were found ahead of need.
+    fn next_found(&mut self) -> Option<Result<Entry>> {
+        if self.ready.len() == 0 {
+            match self.ahead.pop() {
+                Some(Ok(entries)) => self.ready = entries.into_iter(),
+                Some(Err(error)) => {
+                    self.ahead.cancel();
+                    (self.held, self.keys.finished) = (None, true);
+                    return Some(Err(error));
+                }
+                None => return self.held.take(),
             }
-            let Some(address) = address else { continue };
-            match &mut bounds[near] {
-                Bound::Excluded(last) => key.clone_into(last),
-                other => *other = Bound::Excluded(key.to_vec()),
-            }
-            let file = view.version.pinned_file(address.position)?;
-            return Ok(Some(Entry { key: key.to_vec(), address, file, loaded: None }));
         }
-        Ok(None)
+        self.ready.next().map(Ok)
+    }
+
+    fn turn_round(&mut self, direction: Direction) {
+        match self.next_found() {
+            Some(Ok(first)) => {
+                self.keys.rewind(self.direction, first.key);
+                self.ahead.cancel();
+                (self.ready, self.held) = Default::default();
+            }
+            nothing_or_failure => self.held = nothing_or_failure,
+        }
+        (self.direction, self.demanded_work) = (direction, 0);
+    }
+
+    /// Has the next entries inflated, up to the end of a block. Returns false if there are none.
+    fn start_job(&mut self) -> bool {
+        let (mut entries, mut work, mut heap_bytes) = (Vec::<Entry>::new(), 0, 0);
+        while let Some(next) = self.held.take().or_else(|| self.keys.step(self.direction)) {
+            let previous = entries.last().map(|entry| &entry.address);
+            let is_full =
+                work > self.demanded_work / JOBS_PER_DEMAND || heap_bytes >= MAX_JOB_BYTES;
+            match next {
+                Ok(entry)
+                    if !is_full
+                        || previous.is_some_and(|last| share_a_block(last, &entry.address)) =>
+                {
+                    work += entry.work_after(previous);
+                    heap_bytes += entry.heap_bytes();
+                    entries.push(entry);
+                }
+                next => {
+                    self.held = Some(next);
+                    break;
+                }
+            }
+        }
+        let has_entries = !entries.is_empty();
+        if has_entries {
+            self.ahead.push_entries(work, entries);
+        }
+        has_entries
     }
 }
 

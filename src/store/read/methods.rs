@@ -39,7 +39,7 @@ macro_rules! read_methods {
             self.read(|view| view.get_into(key.as_ref(), buffer))
         }
 
-        /// The values of `keys`, in their order. Keys that share a block have it inflated once.
+        /// The values of `keys`, in their order. Each block is inflated once, on all cores.
         ///
         /// # Errors
         /// As for [`Self::get`].

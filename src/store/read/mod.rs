@@ -1,14 +1,17 @@
 //! The way of a read: journals' tables, index runs, a block, the value.
 
+mod ahead;
 mod entry;
 mod get;
 mod iter;
+mod keys;
 mod methods;
 mod scan;
 mod snapshot;
 mod stats;
 mod view;
 
+pub use ahead::{MAX_JOB_BYTES, load};
 pub use entry::{Entry, Stat, ValueReader};
 pub use get::Location;
 pub use iter::Iter;

@@ -4,43 +4,66 @@ use std::collections::VecDeque;
 use std::fmt;
 use std::sync::Arc;
 
-use super::{Entry, Stat, View, points_at};
+use super::ahead::Ahead;
+use super::entry::Loaded;
+use super::{Entry, View, points_at};
 use crate::blocks::{BlockFile, BlockReader, value};
 use crate::error::Result;
 use crate::format::block::Block;
-use crate::format::record::Records;
+use crate::format::node::Address;
+use crate::format::record::{Place, RecordHead, Records};
+use crate::segment::Env;
+
+/// Threads share out the blocks in jobs of up to this much heap.
+const JOB_BYTES: u64 = 384 << 10;
 
 /// The records of one moment in the order they lie on the disk, with each block inflated once.
 ///
-/// Damage yields an error, and the scan then goes on with the next intact block.
+/// A long scan inflates ahead on other threads too. Damage yields an error, and the scan then goes
+/// on with the next intact block.
 pub struct Scan {
     view: View,
     /// The files that are left, the first of which may be under way.
     files: VecDeque<FileRange>,
     blocks: Option<BlockReader>,
-    found: VecDeque<Entry>,
-    buffer: Vec<u8>,
+    ahead: Ahead<Vec<Result<Entry>>>,
+    ready: std::vec::IntoIter<Result<Entry>>,
 }
 
+#[derive(Clone)]
 struct FileRange {
     file: Arc<dyn BlockFile>,
     len: u64,
+    /// The index points at every value in the file.
+    is_all_indexed: bool,
 }
 
 impl Scan {
     pub(in crate::store) fn new(view: View) -> Self {
-        let segments = view
-            .version
-            .segments
-            .iter()
-            .map(|segment| FileRange { file: segment.clone(), len: segment.meta.len });
-        let journals =
-            view.journals().map(|(journal, end)| FileRange { file: journal.clone(), len: end.len });
-        let files = segments.chain(journals).collect();
-        Self { view, files, blocks: None, found: VecDeque::new(), buffer: Vec::new() }
+        if let Err(failure) = view.check() {
+            let ready = vec![Err(failure)].into_iter();
+            return Self { ready, ..Self::of_files(view, VecDeque::new(), None) };
+        }
+        let segments = view.version.segments.iter().map(|segment| FileRange {
+            file: segment.clone(),
+            len: segment.meta.len,
+            is_all_indexed: view.version.state.counted && !segment.meta.has_dead_values(),
+        });
+        let journals = view.journals().map(|(journal, end)| FileRange {
+            file: journal.clone(),
+            len: end.len,
+            is_all_indexed: false,
+        });
+        let (files, env) = (segments.chain(journals).collect(), view.version.env.clone());
+        Self::of_files(view, files, Some(env))
+    }
+
+    fn of_files(view: View, files: VecDeque<FileRange>, env: Option<Arc<Env>>) -> Self {
+        Self { view, files, blocks: None, ahead: Ahead::new(env), ready: Default::default() }
     }
 
     /// Divides what is left into one scan for each file, in order, to be run on separate threads.
+    /// They use no others.
     ///
     /// ```
     /// # let folder = tempfile::tempdir()?;
@@ -54,85 +77,138 @@ impl Scan {
     pub fn split(mut self) -> Vec<Scan> {
         let rest = self.files.split_off(self.files.len().min(1));
         let view = self.view.clone();
-        let alone = |part| Self {
-            view: view.clone(),
-            files: [part].into(),
-            blocks: None,
-            found: VecDeque::new(),
-            buffer: Vec::new(),
-        };
+        self.ahead.env = None;
+        let alone = |range| Self::of_files(view.clone(), [range].into(), None);
         std::iter::once(self).chain(rest.into_iter().map(alone)).collect()
     }
 
-    /// Reads one more block, or returns false when none is left.
-    fn advance(&mut self) -> Result<bool> {
-        if let Some(failure) = self.view.failure.take() {
-            self.files.clear();
-            return Err(failure.duplicate());
+    /// Has the next blocks inflated. Returns false if no file is left.
+    fn start_job(&mut self) -> bool {
+        let Some(range) = self.files.front().cloned() else { return false };
+        let (mut blocks, mut bytes, mut failure) = (Vec::new(), 0, None);
+        while bytes <= JOB_BYTES.min(self.ahead.work / 4) && failure.is_none() {
+            match self.read_block(&range) {
+                Ok(Some(block)) => {
+                    bytes += heap_bytes(&block);
+                    blocks.push(block);
+                }
+                Ok(None) => break,
+                Err(error) => failure = Some(error),
+            }
         }
-        let Some(part) = self.files.pop_front() else { return Ok(false) };
-        let mut blocks = match self.blocks.take() {
-            Some(blocks) => blocks,
-            None => part.file.blocks(0..part.len)?,
-        };
+        if self.blocks.is_none() {
+            self.files.pop_front();
+        }
+        let view = self.view.clone();
+        self.ahead.push(bytes, move || {
+            let (mut found, mut buffer) = (Vec::new(), Vec::new());
+            for block in &blocks {
+                if let Err(error) = range.collect(&view, block, &mut buffer, &mut found) {
+                    found.push(Err(error));
+                }
+            }
+            found.extend(failure.map(Err));
+            found
+        });
+        true
+    }
+
+    /// Leaves `self.blocks` empty once no more can be read of the file.
+    fn read_block(&mut self, range: &FileRange) -> Result<Option<Block<'static>>> {
+        let mut blocks = self.blocks.take().map_or_else(|| range.file.blocks(0..range.len), Ok)?;
         let outcome = match blocks.read() {
-            Ok(Some(block)) => part
-                .collect(&self.view, &block, &mut self.buffer, &mut self.found)
-                .map(|next| blocks.offset = next),
-            Ok(None) => return Ok(true),
+            Ok(Some(block)) => {
+                let block = block.detach();
+                // A failure here comes again when the block's records are collected.
+                if let Ok(Some(end)) = range.end_of_long_value(&self.view, &block) {
+                    blocks.offset = end;
+                }
+                Ok(Some(block))
+            }
+            Ok(None) => return Ok(None),
             Err(error) if error.is_corrupt() => blocks.skip_damage().and(Err(error)),
             Err(error) => return Err(error),
         };
-        self.files.push_front(part);
         self.blocks = Some(blocks);
-        outcome.map(|()| true)
+        outcome
     }
 }
 
+/// What a block and its entries take, as far as its directory can be read.
+fn heap_bytes(block: &Block<'_>) -> u64 {
+    let mut bytes = block.head.len;
+    if let Ok(mut records) = Records::of(block) {
+        while let Ok(Some((record, place))) = records.read() {
+            bytes += size_of::<Entry>() + record.key.len() + place.len;
+        }
+    }
+    bytes as u64
+}
+
 impl FileRange {
-    /// Adds the live records of `block` to `found`, and returns where to go on.
+    /// The address of the value that starts with this record, if that is alive.
+    fn live_address(
+        &self,
+        view: &View,
+        block: &Block<'_>,
+        record: &RecordHead<'_>,
+        place: Place,
+    ) -> Result<Option<Address>> {
+        if record.tombstone || record.value_offset > 0 {
+            return Ok(None);
+        }
+        let position = self.file.position();
+        if self.is_all_indexed && !record.more {
+            let (len, stored) = (place.len as u64, block.head.len as u64);
+            let address = Address { position, offset: block.offset, slot: place.slot, len, stored };
+            return Ok(view.lookup_in_journals(record.key).is_none().then_some(address));
+        }
+        Ok(view
+            .lookup(record.key)?
+            .filter(|address| points_at(address, position, block, record, place)))
+    }
+
+    /// A value in parts may be of any length, so it is passed over, and read when it is asked for.
+    fn end_of_long_value(&self, view: &View, block: &Block<'_>) -> Result<Option<u64>> {
+        let mut records = self.file.or_corrupt(block.offset, Records::of(block))?;
+        let first = self.file.or_corrupt(block.offset, records.read())?;
+        let Some((record, place)) = first.filter(|(record, _)| record.more) else {
+            return Ok(None);
+        };
+        let address = self.live_address(view, block, &record, place)?;
+        Ok(address.map(|address| block.end().max(address.offset + address.stored)))
+    }
+
+    /// Adds the live records of `block` to `found`.
     fn collect(
         &self,
         view: &View,
         block: &Block<'_>,
         buffer: &mut Vec<u8>,
-        found: &mut VecDeque<Entry>,
-    ) -> Result<u64> {
+        found: &mut Vec<Result<Entry>>,
+    ) -> Result<()> {
         let mut records = self.file.or_corrupt(block.offset, Records::of(block))?;
-        let mut live = VecDeque::new();
+        let mut live = Vec::new();
         while let Some((record, place)) = self.file.or_corrupt(block.offset, records.read())? {
-            if !record.tombstone
-                && record.value_offset == 0
-                && let Some(address) = view.lookup(record.key)?
-                && points_at(&address, self.file.position(), block, &record, place)
-            {
-                let entry = Entry {
-                    key: record.key.to_vec(),
-                    address,
-                    file: self.file.clone(),
-                    loaded: None,
-                };
-                if record.more {
-                    // A value in parts may be of any length, so it is read when it is asked for.
-                    found.push_back(entry);
-                    return Ok(block.end().max(address.offset + address.stored));
+            match self.live_address(view, block, &record, place)? {
+                Some(address) if record.more => {
+                    found.push(Ok(Entry::new(record.key, address, self.file.clone())))
                 }
-                live.push_back(entry);
+                Some(address) => live.push(address),
+                None => {}
             }
         }
-        if !live.is_empty() {
-            value::for_each_record(&*self.file, block, buffer, |record, place, data| {
-                if live.front().is_some_and(|entry| entry.address.slot == place.slot) {
-                    let loaded = Some((
-                        data.to_vec(),
-                        Stat::new(data.len() as u64, record.time_ms, record.metadata),
-                    ));
-                    found.extend(live.pop_front().map(|entry| Entry { loaded, ..entry }));
-                }
-                Ok(())
-            })?;
+        if live.is_empty() {
+            return Ok(());
         }
-        Ok(block.end())
+        let mut live = live.into_iter().peekable();
+        value::for_each_record(&*self.file, block, buffer, |record, place, data| {
+            if let Some(address) = live.next_if(|address| address.slot == place.slot) {
+                let entry = Entry::new(record.key, address, self.file.clone());
+                found.push(Ok(Entry { loaded: Some(Loaded::of(record, data)), ..entry }));
+            }
+            Ok(())
+        })
     }
 }
 
@@ -140,14 +216,11 @@ impl Iterator for Scan {
     type Item = Result<Entry>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        while self.found.is_empty() {
-            match self.advance() {
-                Ok(true) => {}
-                Ok(false) => return None,
-                Err(error) => return Some(Err(error)),
-            }
+        while self.ready.len() == 0 {
+            while self.ahead.has_room() && self.start_job() {}
+            self.ready = self.ahead.pop()?.unwrap_or_else(|panic| vec![Err(panic)]).into_iter();
         }
-        self.found.pop_front().map(Ok)
+        self.ready.next()
     }
 }
 

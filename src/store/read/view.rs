@@ -1,6 +1,7 @@
 //! A version, and how much of its newest journal is visible.
 
-use std::ops::Bound;
+use std::mem::replace;
+use std::ops::{Bound, Range};
 use std::sync::Arc;
 
 use crate::error::{Error, Result};
@@ -8,7 +9,7 @@ use crate::format::block::Block;
 use crate::format::node::Address;
 use crate::format::record::{Place, RecordHead};
 use crate::index::{self, Cursor, Direction, Merged};
-use crate::journal::{Journal, JournalEnd, TableCursor};
+use crate::journal::{Gaps, Journal, JournalEnd, TableCursor};
 use crate::store::version::Version;
 
 #[derive(Clone)]
@@ -16,6 +17,8 @@ pub struct View {
     pub version: Arc<Version>,
     /// The newest journal may grow on. The others are frozen.
     newest: JournalEnd,
+    /// Only a lasting view has any.
+    pub(super) gaps: Gaps,
     /// Why the view could not be brought up to date. Its reads report that in place of old values.
     pub failure: Option<Arc<Error>>,
 }
@@ -24,7 +27,22 @@ impl View {
     #[inline]
     pub fn new(version: Arc<Version>) -> Self {
         let newest = version.journals.last().map(|journal| journal.table().end).unwrap_or_default();
-        Self { version, newest, failure: None }
+        Self { version, newest, gaps: Gaps::default(), failure: None }
+    }
+
+    /// A view of the same version that stays readable for as long as it is held.
+    pub fn lasting(&self) -> Result<Self> {
+        self.version.pin()?;
+        let table = self.version.journals.last().map(|journal| journal.table());
+        let (newest, gaps) = table.map(|table| (table.end, table.gaps.clone())).unwrap_or_default();
+        Ok(Self { version: self.version.clone(), newest, gaps, failure: None })
+    }
+
+    /// Tells later views of a range in which this one has found only tombstones.
+    pub(super) fn report_gap(&self, keys: Range<Arc<[u8]>>, tombstones: u64) {
+        if let Some(journal) = self.version.journals.last() {
+            journal.add_gap(keys, tombstones, self.newest);
+        }
     }
 
     #[inline]
@@ -43,14 +61,15 @@ impl View {
 
     #[inline]
     pub fn lookup(&self, key: &[u8]) -> Result<Option<Address>> {
+        self.lookup_in_journals(key).map_or_else(|| self.version.lookup(key), Ok)
+    }
+
+    /// `Some(None)` is a tombstone.
+    #[inline]
+    pub(super) fn lookup_in_journals(&self, key: &[u8]) -> Option<Option<Address>> {
         let mut visible = self.newest.records;
-        for journal in self.version.journals.iter().rev() {
-            if let Some(known) = journal.table().get(key, visible) {
-                return Ok(known);
-            }
-            visible = usize::MAX;
-        }
-        self.version.lookup(key)
+        let mut newest_first = self.version.journals.iter().rev();
+        newest_first.find_map(|journal| journal.table().get(key, replace(&mut visible, usize::MAX)))
     }
 
     /// The entries of the journals and of `runs`. After an error, the caller starts again within

@@ -342,6 +342,22 @@ fn the_clock_goes_on_syncing_while_a_long_write_holds_the_lock() {
 }
 
 #[test]
+fn writers_that_share_syncs_each_survive_a_power_cut() {
+    let sim = Sim::default();
+    let mut synced = options(&sim).threads(1).sync_writes(true);
+    synced.config.tuning.journal_bytes = 5000;
+    let store = synced.open(STORE).unwrap();
+    let write = |thread: u8| {
+        for key in (0..40).map(|number| [thread, number]) {
+            store.put(key, "value").unwrap();
+            let rebooted = Sim::new(sim.image().after_power_cut(|_| 0));
+            assert!(options(&rebooted).open_read_only(STORE).unwrap().contains(key).unwrap());
+        }
+    };
+    std::thread::scope(|scope| (0..8).for_each(|thread| _ = scope.spawn(move || write(thread))));
+}
+
+#[test]
 fn an_idle_writer_moves_its_journal_into_the_segments() {
     let mut timed = options(&Sim::default()).threads(1);
     timed.config.tuning.sync_delay = Duration::from_millis(5);

@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use super::frozen::Frozen;
 use super::health::Health;
-use crate::blocks::{BlockFile, Encoding};
+use crate::blocks::Encoding;
 use crate::disk::Folder;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::format::history::WriteId;
 use crate::format::manifest::{SegmentMeta, Usage, digest};
 use crate::format::names::{self, SegmentName};
@@ -43,7 +43,7 @@ impl Appender {
 
     /// Moves a journal's writes into a segment and the index, and deletes the journal.
     pub fn flush(&mut self, frozen: Frozen) -> Result<()> {
-        let Frozen { journal, encoding, slices } = frozen;
+        let Frozen { journal, encoding, sorted, slices } = frozen;
         self.trim_after_failure()?;
         let version = self.catalog.current();
         let mut segment = match self.resume_last(&version, encoding.get())? {
@@ -61,20 +61,13 @@ impl Appender {
             }
         };
         self.needs_trim = segment.draft.is_none();
-        let table = journal.table();
-        let mut addresses = Vec::with_capacity(table.end.records);
+        let mut addresses = Vec::new();
         for slice in slices {
             segment.append(&mut slice?, &mut |_, address| addresses.push(address))?;
         }
-        if addresses.len() != table.end.records {
-            return Err(Error::corrupt(
-                journal.path(),
-                0,
-                "the journal changed while it was being packed",
-            ));
-        }
-        let entries = table.range(..).map(|(key, number)| (key, addresses[number as usize]));
-        self.commit_writes(segment, entries, journal.last_write())?;
+        let (last, table) = (journal.last_write(), journal.table());
+        let entries = sorted.iter().map(|&number| table.records.get(number).0).zip(addresses);
+        self.commit_writes(segment, entries, last, sorted.len() < table.end.records)?;
         version.disk().discard(Folder::Journal, &names::journal(journal.first.seq));
         Ok(())
     }
@@ -111,27 +104,31 @@ impl Appender {
     }
 
     /// Commits the writes up to `last`, which `segment` ends in. `entries` has each key that they
-    /// touch, in order, and where its value is now.
+    /// touch, in order, and where its value is now. `overrides` says that they touch some key twice.
     pub fn commit_writes<'a>(
         &mut self,
         segment: SegmentWriter,
         entries: impl Iterator<Item = (&'a [u8], Option<Address>)>,
         last: WriteId,
+        overrides: bool,
     ) -> Result<()> {
         let version = self.catalog.current();
         let mut run = RunWriter::new(version.disk())?;
         let (mut added, mut killed) = (Usage::default(), BTreeMap::<usize, Usage>::new());
         for (key, address) in entries {
-            run.push(key, address)?;
+            let old = version.lookup(key)?;
+            if address.is_some() || old.is_some() {
+                run.push(key, address)?;
+            }
             added.add(address.as_ref().map(Usage::of).unwrap_or_default());
-            if let Some(old) = version.lookup(key)? {
+            if let Some(old) = old {
                 killed.entry(version.segment_at(old.position)?).or_default().add(Usage::of(&old));
             }
         }
-        let (run, values_before) = (run.finish()?, segment.meta.contents.all.values);
+        let run = run.finish()?;
         self.commit(segment, last, |edit, meta| {
             meta.live.add(added);
-            if !killed.is_empty() || meta.contents.all.values - values_before > added.values {
+            if !killed.is_empty() || overrides {
                 edit.state.clean_dictionary = 0;
             }
             for (at, usage) in killed {
@@ -144,7 +141,9 @@ impl Appender {
                 }
             }
             edit.state.history.push(last);
-            edit.runs.push(run);
+            if run.count() > 0 {
+                edit.runs.push(run);
+            }
             Ok(())
         })
     }

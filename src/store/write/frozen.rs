@@ -1,14 +1,18 @@
-//! A journal that takes no more writes, and is being compressed.
+//! A journal that takes no more writes, and is being compressed in the order of its keys.
 
-use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use crate::blocks::{BlockFile, Encoding, Packer, value};
+use super::batch::tombstone;
+use crate::blocks::{Encoding, Packer, value};
 use crate::error::Result;
 use crate::format::control::Settings;
+use crate::format::record::RecordHead;
 use crate::journal::Journal;
 use crate::store::config::block_size;
 use crate::threads::{InOrder, Pool, lock};
+
+/// Packers share out a journal in slices of about this many bytes.
+const SLICE_BYTES: u64 = 512 << 10;
 
 /// The store's encoding at the moment that work on a journal starts, which lets a new dictionary
 /// reach the journals that are still waiting.
@@ -26,7 +30,9 @@ impl LazyEncoding {
 pub struct Frozen {
     pub journal: Arc<Journal>,
     pub encoding: Arc<LazyEncoding>,
-    /// The blocks of each slice of the journal.
+    /// The numbers of the records to keep, in the order of their keys.
+    pub sorted: Vec<u32>,
+    /// The blocks of each slice of those.
     pub slices: InOrder<'static, Vec<u8>>,
 }
 
@@ -39,29 +45,42 @@ impl Frozen {
     ) -> Self {
         let encoding = Arc::new(LazyEncoding { current, chosen: OnceLock::new() });
         let table = journal.table();
-        let ends = table.cuts.iter().skip(1).chain([&table.end.len]);
-        let mut slices = InOrder::new();
-        for (&start, &end) in table.cuts.iter().zip(ends) {
+        let (sorted, mut slices) = (table.sorted(), InOrder::new());
+        let mut left = sorted.iter().peekable();
+        while left.peek().is_some() {
+            let (mut numbers, mut bytes) = (Vec::new(), 0);
+            while let Some(&number) = left.next_if(|_| bytes < SLICE_BYTES) {
+                let (key, address) = table.records.get(number);
+                bytes += address.map_or(key.len() as u64, |address| address.stored);
+                numbers.push(number);
+            }
             let (journal, encoding, settings) =
                 (journal.clone(), encoding.clone(), settings.clone());
             slices.push(pool, move || {
-                let packer = Packer::for_segment(
-                    encoding.get().clone(),
-                    block_size(&settings, encoding.get()),
-                );
-                pack(&*journal, start..end, packer)
+                let block_size = block_size(&settings, encoding.get());
+                pack(&journal, &numbers, Packer::for_segment(encoding.get().clone(), block_size))
             });
         }
         drop(table);
-        Self { journal, encoding, slices }
+        Self { journal, encoding, sorted, slices }
     }
 }
 
-fn pack(journal: &dyn BlockFile, range: Range<u64>, mut packer: Packer) -> Result<Vec<u8>> {
-    let mut blocks = journal.blocks(range)?;
-    while let Some(block) = blocks.read()? {
-        value::for_each_record(journal, &block, &mut Vec::new(), |record, _, data| {
-            packer.push(record, data)
+fn pack(journal: &Journal, numbers: &[u32], mut packer: Packer) -> Result<Vec<u8>> {
+    let table = journal.table();
+    for &number in numbers {
+        let (key, address) = table.records.get(number);
+        let Some(address) = address else {
+            packer.push(&tombstone(key), &[])?;
+            continue;
+        };
+        value::for_each_part(journal, key, &address, |block, part, value_offset| {
+            let data = value::uncompressed_part(journal, block, part)?;
+            let (time_ms, metadata, more) = (part.time_ms, part.metadata, part.more);
+            packer.push(
+                &RecordHead { key, tombstone: false, time_ms, metadata, value_offset, more },
+                data,
+            )
         })?;
     }
     packer.finish()

@@ -3,6 +3,7 @@
 mod appender;
 mod batch;
 mod frozen;
+mod group;
 mod health;
 mod space;
 mod stream;

@@ -10,6 +10,7 @@ use crate::format::history::WriteId;
 use crate::format::names::SegmentName;
 use crate::format::node::Address;
 use crate::format::record::RecordHead;
+use crate::journal::Gaps;
 use crate::segment::SegmentWriter;
 
 fn read_up_to(source: &mut impl Read, len: usize, capacity: usize) -> Result<Vec<u8>> {
@@ -51,13 +52,15 @@ impl Writer {
         })?;
 
         // The value takes its turn after all that was written while it streamed.
-        let _front = self.drain()?;
+        let mut front = self.drain()?;
+        // The key may lie in one of them.
+        front.gaps = Gaps::default();
         let mut appender = self.appender();
         let (seq, position) = (self.last_seq() + 1, self.catalog.current().last_position() + 1);
         segment.meta.name = SegmentName::fresh(position, &self.settings.codec);
         let entry = (record.key, Some(Address { position, ..address }));
         let write = WriteId { epoch: self.epoch, seq };
-        self.health.run(|| appender.commit_writes(segment, [entry].into_iter(), write))?;
+        self.health.run(|| appender.commit_writes(segment, [entry].into_iter(), write, false))?;
         // So that its room can come back without a copy of anything else.
         appender.close_through(position);
         self.last_seq.store(seq, SeqCst);

@@ -6,15 +6,14 @@ use super::Writer;
 use crate::blocks::BlockFile;
 use crate::disk::Folder;
 use crate::error::Result;
-use crate::threads::lock;
 
 impl Writer {
     /// Makes the writes up to `seq` durable. This never waits for a write that is under way.
     pub fn sync_through(&self, seq: u64) -> Result<()> {
         self.health.check()?;
-        if self.synced_seq.load(SeqCst) < seq {
-            let _turn = lock(&self.syncing);
-            self.health.run(|| self.sync_journals(seq))?;
+        let sync = |newest| self.health.run(|| self.sync_journals(newest));
+        if self.synced_seq.load(SeqCst) < seq && !self.syncing.wait(seq, &self.synced_seq, sync)? {
+            return Ok(());
         }
         if let Ok(mut front) = self.front.try_lock()
             && let Some(journal) = &mut front.journal

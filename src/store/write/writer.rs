@@ -1,6 +1,6 @@
 //! Takes writes into a journal, and hands full journals on.
 //!
-//! Locks are taken in this order: `front`, `appender`, `syncing`, then the catalog's and `backlog`.
+//! Locks are taken in this order: `front`, `appender`, then the catalog's and `backlog`.
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use super::appender::Appender;
 use super::batch::check_limits;
 use super::frozen::Frozen;
+use super::group::GroupCommit;
 use super::health::Health;
 use super::space;
 use crate::blocks::{Encoding, parts};
@@ -19,11 +20,11 @@ use crate::format::control::{JournalHeader, Settings};
 use crate::format::history::WriteId;
 use crate::format::names;
 use crate::format::record::RecordHead;
-use crate::journal::{Journal, JournalWriter};
+use crate::journal::{Gaps, Journal, JournalWriter};
 use crate::store::catalog::{Catalog, Edit};
 use crate::store::config::{Config, Tuning};
 use crate::store::version::Version;
-use crate::threads::{Pool, cores, lock, unpoisoned};
+use crate::threads::{Pool, lock, unpoisoned};
 
 /// One being filled, one being packed, one being synced. This bounds what recovery has to replay.
 const MAX_JOURNALS: u64 = 3;
@@ -52,7 +53,7 @@ pub struct Writer {
     backlog: Mutex<Backlog>,
     /// Signals any change of `backlog`.
     changed: Condvar,
-    pub(super) syncing: Mutex<()>,
+    pub(super) syncing: GroupCommit,
     pub(super) last_seq: AtomicU64,
     pub(super) synced_seq: AtomicU64,
     /// The names of the journals up to this one are durable.
@@ -63,6 +64,8 @@ pub struct Writer {
 pub struct Front {
     pub(super) journal: Option<JournalWriter>,
     pub(super) started: Instant,
+    /// Those of the last journal, on their way to the next.
+    pub(super) gaps: Gaps,
     /// With no threads: when the oldest write that is not synced was made.
     unsynced_since: Option<Instant>,
     /// How many bytes may be put before the disk's free space is looked at again.
@@ -91,15 +94,20 @@ impl Writer {
         let base = version.journals.last().map_or(state.history.last(), |last| last.last_write());
         let health = Arc::new(Health::new(disk.root().into()));
         let segment_limit = space::segment_limit(disk, state.settings.segment_size);
-        let front =
-            Front { journal: None, started: Instant::now(), unsynced_since: None, allowance: 0 };
+        let front = Front {
+            journal: None,
+            started: Instant::now(),
+            gaps: Gaps::default(),
+            unsynced_since: None,
+            allowance: 0,
+        };
         let writer = Self {
             disk: disk.clone(),
             store_id: state.store_id,
             settings: state.settings.clone(),
             segment_limit,
             tuning: config.tuning,
-            pool: Pool::new(config.threads.unwrap_or_else(cores)),
+            pool: Pool::new(version.env.threads),
             epoch: disk::new_id(),
             base,
             sync_writes: config.sync_writes,
@@ -108,13 +116,18 @@ impl Writer {
             appender: Mutex::new(Appender::new(catalog.clone(), health.clone(), segment_limit)),
             backlog: Mutex::default(),
             changed: Condvar::new(),
-            syncing: Mutex::new(()),
+            syncing: GroupCommit::new(),
             last_seq: base.seq.into(),
             synced_seq: version.last_seq().into(),
             named_journal: 0.into(),
             health,
             catalog,
         };
+        if !version.journals.is_empty() {
+            // This may be a copy, whose original goes on to sort more of the same journal into the last
+            // segment. Two files must never have one identity and epoch, but different blocks.
+            writer.appender().close_through(version.last_position());
+        }
         version.journals.iter().for_each(|journal| writer.enqueue(journal.clone()));
         while writer.flush_oldest()? {}
         Ok(writer)
@@ -166,7 +179,7 @@ impl Writer {
         let seq = self.last_seq() + 1;
         let mut journal = match front.journal.take() {
             Some(journal) => journal,
-            None => self.start_journal(seq).inspect(|_| front.started = Instant::now())?,
+            None => self.start_journal(&mut front, seq)?,
         };
         let parts = records.flat_map(|(record, value)| parts(record, value, self.tuning.part_len));
         if let Err(error) =
@@ -209,7 +222,7 @@ impl Writer {
         Ok(())
     }
 
-    fn start_journal(&self, first_seq: u64) -> Result<JournalWriter> {
+    fn start_journal(&self, front: &mut Front, first_seq: u64) -> Result<JournalWriter> {
         self.await_backlog(MAX_JOURNALS - 1)?;
         let header = JournalHeader {
             store_id: self.store_id,
@@ -217,7 +230,8 @@ impl Writer {
             epoch: self.epoch,
             base: self.base,
         };
-        let writer = JournalWriter::create(&self.disk, header)?;
+        let writer = JournalWriter::create(&self.disk, header, std::mem::take(&mut front.gaps))?;
+        front.started = Instant::now();
         self.edit_journals(|journals| journals.push(writer.journal.clone()));
         Ok(writer)
     }
@@ -242,11 +256,15 @@ impl Writer {
 
     pub(super) fn freeze(&self, front: &mut Front) {
         if let Some(writer) = front.journal.take() {
+            front.gaps = writer.journal.table().gaps.clone();
             self.enqueue(writer.journal);
         }
     }
 
     fn start_packing(&self, journal: Arc<Journal>) -> Frozen {
+        if self.disk.uses_maps() {
+            journal.map();
+        }
         Frozen::new(journal, self.encoding.clone(), &self.settings, &self.pool)
     }
 

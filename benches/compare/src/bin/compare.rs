@@ -1,10 +1,7 @@
 //! Runs every row on every corpus, interleaved, and prints medians as Markdown.
 
-use std::collections::BTreeMap;
-use std::path::Path;
-
+use gzstore_compare::arguments::Arguments;
 use gzstore_compare::chart::{self, Panel};
-use gzstore_compare::corpus::Corpus;
 use gzstore_compare::engines::ROWS;
 use gzstore_compare::figures::median;
 use gzstore_compare::measure::{self, COLUMNS, Figures, GET, LOAD, RATIO};
@@ -69,20 +66,11 @@ impl Results {
 }
 
 fn main() {
-    let arguments = Vec::from_iter(std::env::args().skip(1));
-    let options = BTreeMap::from_iter(arguments.chunks(2).map(|pair| (pair[0].as_str(), pair.get(1).expect("an option needs a value").as_str())));
-    let rounds: usize = options.get("--rounds").map_or(3, |count| count.parse().expect("--rounds takes a number"));
-    let chosen = |name: &str| options.get("--rows").is_none_or(|texts| texts.split(',').any(|text| name.contains(text)));
-    let mut panels = Vec::new();
-    for name in options.get("--corpus").map_or(vec!["pages", "records"], |name| vec![name]) {
-        let corpus = match name {
-            "pages" => Corpus::pages(&target().join("corpora")),
-            "records" => Corpus::records(&target().join("corpora")),
-            "shuffled-records" => Corpus { name: name.into(), ..Corpus::records(&target().join("corpora")).shuffled() },
-            folder => Corpus::folder(folder, Path::new(folder)),
-        };
+    let arguments = Arguments::read();
+    let (rounds, mut panels) = (arguments.rounds(), Vec::new());
+    for corpus in arguments.corpora("pages,records") {
         let rows = ROWS.iter().map(|&(name, open)| (name, Some(open))).chain([(limit::NAME, None)]);
-        let rows = Vec::from_iter(rows.filter(|(name, _)| chosen(name)));
+        let rows = Vec::from_iter(rows.filter(|(name, _)| arguments.has_row(name)));
         let mut results = Results(rows.iter().map(|&(name, _)| (name, Vec::new())).collect());
         for round in 1..=rounds {
             eprintln!("{}: round {round} of {rounds}", corpus.name);
@@ -95,7 +83,7 @@ fn main() {
         results.print_ratios();
         panels.extend(results.panels(&corpus.name));
     }
-    if let Some(path) = options.get("--chart") {
+    if let Some(path) = arguments.get("--chart") {
         std::fs::write(path, chart::draw(&panels)).unwrap();
     }
 }

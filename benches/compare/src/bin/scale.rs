@@ -1,7 +1,6 @@
 //! Loads ever more keys into gzstore and RocksDB. Each phase is a process, so its memory is its
 //! own.
 
-use std::io::Write;
 use std::process::Command;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -10,35 +9,21 @@ use gzstore::GzStore;
 use gzstore_compare::engines::{Engine, ROWS};
 use gzstore_compare::figures::{folder_bytes, median, seconds};
 use gzstore_compare::measure::{clear, proc_number, warm};
-use gzstore_compare::target;
+use gzstore_compare::{small_record, target};
 
 #[global_allocator]
 static HEAP: peak_alloc::PeakAlloc = peak_alloc::PeakAlloc;
 
-const SECTIONS: [&str; 8] = ["news", "blog", "wiki", "docs", "shop", "forum", "tag", "user"];
-
-/// Record `number`: a URL on one of 100,000 hosts, about 50 bytes, and about 100 bytes of JSON.
-fn record(number: u64, key: &mut Vec<u8>, value: &mut Vec<u8>) {
-    let mut random = fastrand::Rng::with_seed(number);
-    key.clear();
-    value.clear();
-    write!(key, "https://www.site{}.example/{}/{number}.html", random.u32(..100_000), SECTIONS[random.usize(..8)]).unwrap();
-    let (length, tag) = (random.u32(..200_000), random.u64(..));
-    write!(value, r#"{{"id":{number},"status":200,"type":"text/html","length":{length},"etag":"{tag:016x}"}}"#).unwrap();
-}
-
 fn put_range(engine: &dyn Engine, numbers: std::ops::Range<u64>) {
-    let (mut key, mut value) = (Vec::new(), Vec::new());
-    for number in numbers {
-        record(number, &mut key, &mut value);
+    for (key, value) in numbers.map(small_record) {
         engine.put_all(&mut std::iter::once((&key[..], &value[..])));
     }
 }
 
 fn mean_get_us(engine: &dyn Engine, keys: u64) -> f64 {
-    let (mut key, mut expected, mut value) = (Vec::new(), Vec::new(), Vec::new());
+    let mut value = Vec::new();
     let mut get = |_| {
-        record(fastrand::u64(..keys), &mut key, &mut expected);
+        let (key, expected) = small_record(fastrand::u64(..keys));
         let time = seconds(|| assert!(engine.get(&key, &mut value)));
         assert_eq!(value, expected);
         time
