@@ -73,7 +73,8 @@ impl VerifyReport {
         view.journals().for_each(|(_, end)| self.count_file(end.len));
         let runs = view.version.runs();
         let mut checks = InOrder::new();
-        for run in runs.iter().cloned() {
+        for run in runs {
+            let run = run.clone();
             checks.push(pool, move || run.verify());
         }
         for (check, run) in checks.zip(runs) {
@@ -95,8 +96,8 @@ impl VerifyReport {
         progress.expect(segments.iter().map(|segment| segment.meta.len).sum());
         let runs: Arc<[_]> = view.map_or(&[][..], |view| view.version.runs()).into();
         let mut audits = InOrder::new();
-        for segment in segments.iter().cloned() {
-            let (runs, progress) = (runs.clone(), progress.clone());
+        for segment in segments {
+            let (segment, runs, progress) = (segment.clone(), runs.clone(), progress.clone());
             audits.push(pool, move || audit(&segment, &runs, &progress));
         }
         let (mut inspections, mut indexed) = (Vec::new(), Vec::new());
