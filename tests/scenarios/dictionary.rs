@@ -92,7 +92,7 @@ fn a_deleted_value_leaves_the_dictionary_at_compact() {
         let store = GzStore::open(&root).unwrap();
         store.compact().unwrap();
         assert!(!any_file_has(&root, secret));
-        assert_eq!(store.get("200/7").unwrap().unwrap(), document(200, 7));
+        assert_eq!(store.get("200/00007").unwrap().unwrap(), document(200, 7));
 
         // With nothing deleted since, the dictionary and the segments stay.
         let (dictionary, before) = (store.dictionary().unwrap().unwrap(), segments(&root));

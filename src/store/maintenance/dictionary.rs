@@ -9,6 +9,7 @@ use crate::blocks::{Dictionary, Encoding};
 use crate::codec::CompressionCodec;
 use crate::disk;
 use crate::error::Result;
+use crate::format::filter::mix;
 use crate::store::read::{Snapshot, View};
 use crate::store::version::Version;
 
@@ -76,10 +77,14 @@ fn train_on(version: Arc<Version>, codec: &dyn CompressionCodec) -> Result<Optio
     let weight = |len: u64| len.clamp(MIN_WEIGHT, BYTES_PER_VALUE);
     let total = snapshot.iter().map(|entry| Ok(weight(entry?.value_len()))).sum::<Result<u64>>()?;
     let mut samples = Vec::new();
-    // Every so many keys, which spreads the sample over hosts and kinds of record.
-    let (stride, mut room) = (total.div_ceil(SAMPLE_BYTES).max(1) as usize, 2 * SAMPLE_BYTES);
-    for entry in snapshot.iter().step_by(stride) {
+    // One in so many keys, which spreads the sample over hosts. A fixed step could keep meeting the
+    // same kind of record.
+    let (stride, mut room) = (total.div_ceil(SAMPLE_BYTES).max(1), 2 * SAMPLE_BYTES);
+    for (entry, number) in snapshot.iter().zip(0..) {
         let entry = entry?;
+        if !mix(number).is_multiple_of(stride) {
+            continue;
+        }
         let Some(left) = room.checked_sub(weight(entry.value_len())) else { break };
         room = left;
         let mut sample = Vec::new();
