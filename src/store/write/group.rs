@@ -71,3 +71,31 @@ impl GroupCommit {
         outcome.map(|()| is_last)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::thread;
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn no_caller_returns_before_a_sync_that_began_after_its_write() {
+        let (group, [written, synced, syncs]) = (GroupCommit::new(), [0; 3].map(AtomicU64::new));
+        let sync = |_| {
+            let covered = written.load(SeqCst);
+            thread::sleep(Duration::from_millis(2));
+            synced.fetch_max(covered, SeqCst);
+            syncs.fetch_add(1, SeqCst);
+            Ok(())
+        };
+        let write = || {
+            for seq in (0..20).map(|_| written.fetch_add(1, SeqCst) + 1) {
+                group.wait(seq, &synced, sync).unwrap();
+                assert!(synced.load(SeqCst) >= seq);
+            }
+        };
+        thread::scope(|scope| (0..8).for_each(|_| _ = scope.spawn(write)));
+        assert!(syncs.into_inner() < 160);
+    }
+}
