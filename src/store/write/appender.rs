@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use super::frozen::Frozen;
 use super::health::Health;
-use crate::blocks::Encoding;
+use crate::blocks::{BlockFile, Encoding};
 use crate::disk::Folder;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::format::history::WriteId;
 use crate::format::manifest::{SegmentMeta, Usage, digest};
 use crate::format::names::{self, SegmentName};
@@ -64,6 +64,10 @@ impl Appender {
         let mut addresses = Vec::new();
         for slice in slices {
             segment.append(&mut slice?, &mut |_, address| addresses.push(address))?;
+        }
+        if addresses.len() != sorted.len() {
+            let reason = "the journal changed while it was being packed";
+            return Err(Error::corrupt(journal.path(), 0, reason));
         }
         let (last, table) = (journal.last_write(), journal.table());
         let entries = sorted.iter().map(|&number| table.records.get(number).0).zip(addresses);
