@@ -5,7 +5,7 @@ from collections import namedtuple
 from pathlib import Path
 
 GZIP, SKIP = bytes.fromhex("1f8b08040000000000ff"), bytes.fromhex("572a4d18")
-RECORDS, HEADER, MARK, JOURNAL_HEADER, JOURNAL_RECORDS, SYNC_NOTE = 1, 2, 4, 5, 6, 7
+RECORDS, HEADER, MARK, JOURNAL_HEADER, JOURNAL_RECORDS, SYNC_NOTE, PACKED = 1, 2, 4, 5, 6, 7, 8
 TOMBSTONE, NEWLINE, TIME, METADATA, CONTINUED = 1, 2, 4, 8, 16
 INFLATE = {"gz": lambda body: zlib.decompress(body, -15),  # stops before the trailer
            "deflate-blocks": lambda body: zlib.decompress(body, -15),
@@ -84,6 +84,31 @@ def records(block, wanted, inflate=bytes):
         yield flags, key, inflate(block.body)[at:at + length] if length and key == wanted else b""
         at += length + bool(flags & NEWLINE)
 
+def columns(stream, count):
+    rows, layout = varint(stream), []
+    for _ in range(count if rows else 0):
+        code, = unpack(stream, "B")
+        layout.append((code & 127, varint(stream) if code & 128 else 0))
+    bits = int.from_bytes(stream.read((rows * sum(width for width, _ in layout) + 7) // 8), "little")
+    for _ in range(rows):
+        row = []
+        for width, base in layout:
+            row, bits = row + [base + bits % 2**width], bits >> width
+        yield row
+
+def packed_records(block, wanted, inflate):
+    """As `records`. Without a dictionary a body is one frame."""
+    content, key, at = block.content, b"", 0
+    varint(content)  # the inflated length
+    rows, _frames = list(columns(content, 6)), list(columns(content, 2))
+    text = io.BytesIO(zlib.decompress(content.read(), -15)) if varint(content) else content
+    for flags, span, _time, metadata, _check, value_offset in rows:
+        key = key[:varint(text)] + text.read(varint(text))
+        text.read(metadata)
+        length, flags = span - bool(flags & NEWLINE), flags | (CONTINUED if value_offset else 0)
+        yield flags, key, inflate(block.body)[at:at + length] if length and key == wanted else b""
+        at += span
+
 def commit(pending, live):
     for flags, key, data in pending:
         if flags & TOMBSTONE: live.pop(key, None)
@@ -119,8 +144,8 @@ def read_segment(root, span, is_last, store, live, wanted):
     at = committed = header.end
     while block := block_at(data, at, identity, gzip):
         at = block.end
-        if block.kind == RECORDS:
-            pending += records(block, wanted, inflate)
+        if block.kind in (RECORDS, PACKED):
+            pending += (records if block.kind == RECORDS else packed_records)(block, wanted, inflate)
         elif block.kind == MARK:
             mark, committed = read_mark(block), at
             commit(pending, live)

@@ -112,7 +112,7 @@ pub enum Error {
         /// The store's folder.
         path: PathBuf,
     },
-    /// A sync failed, or a worker panicked. Reads go on; writes need a reopen.
+    /// A sync or the naming of a segment failed, or a worker panicked. Reads go on; writes need a reopen.
     #[error("{} takes no writes until it is reopened, after: {cause}", path.display())]
     #[non_exhaustive]
     Poisoned {

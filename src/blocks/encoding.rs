@@ -53,7 +53,7 @@ impl Encoding {
         Error::Codec { name: self.codec.name().into(), cause }
     }
 
-    /// Appends the body of a block that inflates to `plain`.
+    /// Appends a frame that inflates to `plain`.
     pub fn compress(&self, plain: &[u8], body: &mut Vec<u8>) -> Result<()> {
         if plain.is_empty() {
             body.extend_from_slice(self.envelope.empty_body());
@@ -74,6 +74,16 @@ impl Encoding {
             return Err(self.failed(io::Error::other("a block grew past 8 MiB")));
         }
         Ok(())
+    }
+
+    /// What the codec made of a frame: all of it, but for a gzip member's trailer.
+    #[inline]
+    pub fn stream<'a>(&self, frame: &'a [u8]) -> &'a [u8] {
+        if self.envelope == Envelope::Gzip {
+            &frame[..frame.len().saturating_sub(8)]
+        } else {
+            frame
+        }
     }
 
     /// Lends out a decompressor and a buffer that goes with it. `Ok(false)` means malformed data.

@@ -1,9 +1,10 @@
 //! Derives index entries from blocks. Writing, replay and rebuilding all go through here.
 
 use crate::format::block::Block;
+use crate::format::directory::Records;
 use crate::format::manifest::{Contents, Usage};
 use crate::format::node::Address;
-use crate::format::record::{Place, RecordHead, Records};
+use crate::format::record::{Place, RecordHead};
 use crate::format::{MAX_VALUE_LEN, Parsed, require};
 
 const BROKEN: &str = "the parts of a value do not follow each other";
@@ -39,9 +40,10 @@ impl Indexer {
         emit: &mut impl FnMut(&[u8], Option<Address>),
     ) -> Parsed<()> {
         // Records share the block's length by their own, so that dead space can be summed by key.
+        let mut records = Records::of(block)?;
         let weight =
             |record: &RecordHead<'_>, place: &Place| (record.key.len() + place.len + 1) as u64;
-        let (mut records, mut total) = (Records::of(block)?, 0);
+        let mut total = 0;
         while let Some((record, place)) = records.read()? {
             total += weight(&record, &place);
         }

@@ -1,6 +1,7 @@
 //! Files of blocks. Journals and segments are both such files, so they share one way to be written,
 //! walked, indexed and read.
 
+mod body;
 mod encoding;
 mod indexer;
 mod packer;
@@ -13,6 +14,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
+pub use body::Body;
 pub use encoding::{Dictionary, Encoding};
 pub use indexer::Indexer;
 pub use packer::{PART_LEN, Packer, parts};

@@ -5,14 +5,22 @@ use std::sync::Arc;
 use super::Encoding;
 use crate::error::Result;
 use crate::format::block::{Block, Envelope, Kind, MAX_GZIP_DIRECTORY_LEN, NEWLINE_MEMBER};
-use crate::format::bytes::put_varint;
-use crate::format::record::{RecordHead, RecordsWriter, WriteHeader};
+use crate::format::packed::PackedWriter;
+use crate::format::record::RecordHead;
 
 /// A longer value is cut into parts of this length, each in a block of its own.
 pub const PART_LEN: usize = 2 << 20;
 
 /// Room for a record's numbers and for the directory's own fields.
-const DIRECTORY_SLACK: usize = 96;
+const DIRECTORY_SLACK: usize = 128;
+
+/// How many bytes of short values share a block, and are compressed together unless there is a
+/// dictionary.
+const BLOCK_SIZE: usize = 8 << 10;
+/// A dictionary supplies the context that neighbours otherwise do, so a get need inflate only this.
+const FRAME_SIZE: usize = 1 << 10;
+/// A value of this share of a frame is worth one of its own.
+const OWN_FRAME_SHARE: usize = 3;
 
 /// Cuts a value into the records that store it.
 pub fn parts<'a>(
@@ -30,88 +38,108 @@ pub fn parts<'a>(
     })
 }
 
-/// Turns records into a run of blocks that are not yet bound to a place.
-#[derive(Default)]
+/// Turns records into a run of a segment's blocks that are not yet bound to a place.
 pub struct Packer {
-    /// `None` for a journal, whose blocks are not compressed and get no newlines.
-    encoding: Option<Arc<Encoding>>,
-    /// What the next journal block says about its write.
-    pub write_header: WriteHeader,
     /// The finished blocks.
     pub blocks: Vec<u8>,
-    block_size: usize,
-    records: RecordsWriter,
+    encoding: Arc<Encoding>,
+    pub block_size: usize,
+    /// A frame ends at this length, or before and after a value of the second. `None` for one frame.
+    frame_sizes: Option<(usize, usize)>,
+    records: PackedWriter,
+    /// The frames that are compressed, and the length that they inflate to.
+    body: Vec<u8>,
+    framed_len: usize,
+    /// The open frame.
     plain: Vec<u8>,
+    /// The length of the last record's data, and whether a newline was added to it.
+    last: (usize, bool),
     /// The open block takes no more records.
     closed: bool,
-    added_newline: bool,
-    lead: Vec<u8>,
-    body: Vec<u8>,
+    directory: Vec<u8>,
 }
 
 impl Packer {
-    pub fn for_segment(encoding: Arc<Encoding>, block_size: usize) -> Self {
-        Self { encoding: Some(encoding), block_size, ..Self::default() }
-    }
-
-    pub fn for_journal() -> Self {
-        // Short, since records are read back one at a time, in the order of their keys.
-        Self { block_size: 2 << 10, ..Self::default() }
+    /// `size` is the store's setting for how many bytes are compressed together.
+    pub fn new(encoding: Arc<Encoding>, size: Option<u32>) -> Self {
+        let size = size.map(|size| size as usize);
+        let (mut block_size, mut frame_sizes) = (size.unwrap_or(BLOCK_SIZE), None);
+        if encoding.dictionary.is_some() && encoding.envelope != Envelope::Gzip {
+            let default = (FRAME_SIZE, FRAME_SIZE / OWN_FRAME_SHARE);
+            frame_sizes = Some(size.map_or(default, |size| (size, size)));
+            block_size = block_size.max(BLOCK_SIZE);
+        }
+        Self {
+            blocks: Vec::new(),
+            encoding,
+            block_size,
+            frame_sizes,
+            records: PackedWriter::default(),
+            body: Vec::new(),
+            framed_len: 0,
+            plain: Vec::new(),
+            last: (0, false),
+            closed: false,
+            directory: Vec::new(),
+        }
     }
 
     pub fn push(&mut self, record: &RecordHead<'_>, data: &[u8]) -> Result<()> {
         let alone = record.is_part() || !record.tombstone && data.len() >= self.block_size;
-        let listed = self.records.bytes.len();
-        let overflows = listed + record.key.len() + record.metadata.len() + DIRECTORY_SLACK
-            > MAX_GZIP_DIRECTORY_LEN;
+        let overflows =
+            self.records.most_len_with(record) + DIRECTORY_SLACK > MAX_GZIP_DIRECTORY_LEN;
+        let plain_len = self.framed_len + self.plain.len();
         // Tombstones on their own cost no get anything, so they fill a directory to its limit.
-        let full = listed + self.plain.len() >= self.block_size
-            && !(record.tombstone && self.plain.is_empty());
+        let full = self.records.len() + plain_len >= self.block_size
+            && !(record.tombstone && plain_len == 0);
         if self.closed || alone || overflows || full {
             self.finish_block()?;
+        } else if let Some((size, own)) = self.frame_sizes
+            && !self.plain.is_empty()
+            && (self.plain.len() >= size || self.last.0.max(data.len()) >= own)
+        {
+            let len = self.compress_frame(self.plain.len())?;
+            self.records.end_frame(len);
         }
-        self.added_newline =
-            self.encoding.is_some() && !record.tombstone && !record.more && !data.ends_with(b"\n");
-        self.records.push(record, data.len(), self.added_newline);
+        let newline = !record.tombstone && !record.more && !data.ends_with(b"\n");
+        self.records.push(record, data.len(), newline);
         self.plain.extend_from_slice(data);
-        if self.added_newline {
-            self.plain.push(b'\n');
-        }
-        self.closed = alone;
+        self.plain.extend(newline.then_some(b'\n'));
+        (self.last, self.closed) = ((data.len(), newline), alone);
         Ok(())
+    }
+
+    /// Compresses the first `len` bytes of the open frame, ends it, and returns what they take.
+    fn compress_frame(&mut self, len: usize) -> Result<usize> {
+        let start = self.body.len();
+        self.encoding.compress(&self.plain[..len], &mut self.body)?;
+        self.framed_len += self.plain.len();
+        self.plain.clear();
+        Ok(self.body.len() - start)
     }
 
     /// Takes over a block that has this packer's encoding, without inflating it.
-    pub fn copy(&mut self, block: &Block<'_>, body: &[u8], envelope: Envelope) -> Result<()> {
+    pub fn copy(&mut self, block: &Block<'_>, body: &[u8]) -> Result<()> {
         self.finish_block()?;
-        envelope.put_block(&mut self.blocks, false, Kind::Records, &[block.content()], body);
+        let (kind, content) = (block.head.kind, block.content());
+        self.encoding.envelope.put_block(&mut self.blocks, false, kind, &[content], body);
         Ok(())
     }
 
-    pub fn finish_block(&mut self) -> Result<()> {
-        if self.records.count == 0 {
+    fn finish_block(&mut self) -> Result<()> {
+        if self.records.count() == 0 {
             return Ok(());
         }
-        self.lead.clear();
-        let (envelope, kind, body) = if let Some(encoding) = &self.encoding {
-            // A lone value's member holds the value only, so that it can be served as it is.
-            let apart = encoding.envelope == Envelope::Gzip
-                && self.records.count == 1
-                && self.added_newline;
-            self.body.clear();
-            encoding
-                .compress(&self.plain[..self.plain.len() - usize::from(apart)], &mut self.body)?;
-            self.body.extend_from_slice(if apart { NEWLINE_MEMBER } else { &[] });
-            (encoding.envelope, Kind::Records, &self.body)
-        } else {
-            self.write_header.put(&mut self.lead);
-            self.write_header.ordinal += 1;
-            (Envelope::Private, Kind::JournalRecords, &self.plain)
-        };
-        put_varint(&mut self.lead, self.plain.len() as u64);
-        envelope.put_block(&mut self.blocks, false, kind, &[&self.lead, &self.records.bytes], body);
-        self.records.clear();
-        self.plain.clear();
+        let envelope = self.encoding.envelope;
+        // A lone value's member holds the value only, so that it can be served as it is.
+        let apart = envelope == Envelope::Gzip && self.records.count() == 1 && self.last.1;
+        self.compress_frame(self.plain.len() - usize::from(apart))?;
+        self.body.extend_from_slice(if apart { NEWLINE_MEMBER } else { &[] });
+        self.directory.clear();
+        self.records.finish(std::mem::take(&mut self.framed_len), &mut self.directory);
+        let (kind, content) = (Kind::PackedRecords, &[&self.directory[..]]);
+        envelope.put_block(&mut self.blocks, false, kind, content, &self.body);
+        self.body.clear();
         Ok(())
     }
 

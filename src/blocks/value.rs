@@ -1,56 +1,42 @@
 //! Reads values out of blocks.
 
-use super::BlockFile;
+use super::{BlockFile, Body};
 use crate::error::{Error, Result};
-use crate::format::block::{Block, Envelope, MAX_PLAIN_LEN, NEWLINE_MEMBER, PLAIN_GZIP_HEADER};
+use crate::format::block::{Block, Envelope, MAX_PLAIN_LEN, PLAIN_GZIP_HEADER};
+use crate::format::directory::Records;
 use crate::format::node::Address;
-use crate::format::record::{Place, RecordHead, Records};
+use crate::format::record::RecordHead;
 use crate::format::{Parsed, require};
 
-const MALFORMED: &str = "the data does not decompress to its stated length";
-
-/// What a directory says about one value, or about one part of it.
-pub struct ValuePart<'a> {
-    pub place: Place,
-    pub more: bool,
-    pub time_ms: i64,
-    pub metadata: &'a [u8],
-    plain_len: usize,
-    alone: bool,
+/// Moves on to the part of `key`'s value that starts `value_offset` bytes in, which must be there.
+#[inline]
+pub fn seek(
+    records: &mut Records<'_>,
+    key: &[u8],
+    address: &Address,
+    value_offset: u64,
+) -> Parsed<()> {
+    const MISMATCH: &str = "the block does not hold the record that the index names";
+    require(records.seek(address.slot)?, MISMATCH)?;
+    let record = &records.current;
+    let end = value_offset + record.place.len as u64;
+    let fits = if record.has_more() { end < address.len } else { end == address.len };
+    let is_it = !record.is_tombstone() && record.value_offset == value_offset;
+    require(fits && is_it && records.may_have_key(key), MISMATCH)
 }
 
-impl<'a> ValuePart<'a> {
-    /// The part of `key`'s value that starts `value_offset` bytes in, which `block` must hold.
-    #[inline]
-    pub fn find(
-        block: &'a Block<'_>,
-        key: &[u8],
-        address: &Address,
-        value_offset: u64,
-    ) -> Parsed<Self> {
-        const MISMATCH: &str = "the block does not hold the record that the index names";
-        let mut records = Records::of(block)?;
-        let plain_len = records.plain_len;
-        for _ in 0..address.slot {
-            records.read()?.ok_or(MISMATCH)?;
-        }
-        let (record, place) = records.read()?.ok_or(MISMATCH)?;
-        let end = value_offset + place.len as u64;
-        let fits = if record.more { end < address.len } else { end == address.len };
-        require(
-            fits && record.key == key && !record.tombstone && record.value_offset == value_offset,
-            MISMATCH,
-        )?;
-        let (more, time_ms) = (record.more, record.time_ms);
-        Ok(Self {
-            place,
-            more,
-            time_ms,
-            metadata: records.metadata(),
-            plain_len,
-            alone: records.was_alone(),
-        })
-    }
+/// The records of `block`, at that part.
+#[inline]
+pub fn find<'a>(
+    file: &dyn BlockFile,
+    block: &'a Block<'_>,
+    key: &[u8],
+    address: &Address,
+    value_offset: u64,
+) -> Result<Records<'a>> {
+    let mut records = file.or_corrupt(block.offset, Records::of(block))?;
+    file.or_corrupt(block.offset, seek(&mut records, key, address, value_offset))?;
+    Ok(records)
 }
 
 /// How much to read at first for the block at `address`.
@@ -58,110 +44,23 @@ pub fn likely_len(address: &Address) -> usize {
     (address.stored as usize).clamp(4096, MAX_PLAIN_LEN)
 }
 
-/// The checked body and its inflated length, both without the member of a lone value's newline.
-#[inline]
-fn first_member<'a>(
-    file: &dyn BlockFile,
-    block: &'a Block<'_>,
-    plain_len: usize,
-    lone_newline: bool,
-) -> Result<(&'a [u8], usize)> {
-    let body = file.or_corrupt(block.offset, block.body())?;
-    if file.framing().envelope == Envelope::Gzip && lone_newline {
-        return Ok((
-            file.or_corrupt(block.offset, body.strip_suffix(NEWLINE_MEMBER).ok_or(MALFORMED))?,
-            plain_len - 1,
-        ));
-    }
-    Ok((body, plain_len))
-}
-
-/// One part's data in a file that is not compressed.
-pub fn uncompressed_part<'a>(
-    file: &dyn BlockFile,
-    block: &'a Block<'_>,
-    part: &ValuePart<'_>,
-) -> Result<&'a [u8]> {
-    let range = part.place.start..part.place.end();
-    file.or_corrupt(block.offset, block.body().and_then(|body| body.get(range).ok_or(MALFORMED)))
-}
-
-/// Appends one part's data to `out`, inflating no further than its end.
-#[inline]
-pub fn append_part(
-    file: &dyn BlockFile,
-    block: &Block<'_>,
-    part: &ValuePart<'_>,
-    out: &mut Vec<u8>,
-) -> Result<()> {
-    let Some(encoding) = file.encoding()? else {
-        return uncompressed_part(file, block, part).map(|data| out.extend_from_slice(data));
-    };
-    let (body, plain_len) =
-        first_member(file, block, part.plain_len, part.alone && part.place.newline)?;
-    let range = part.place.start..part.place.end();
-    let sound = range.is_empty()
-        || encoding.decompress(|decompressor, scratch| {
-            let stream = without_trailer(encoding.envelope, body);
-            if part.alone {
-                let start = out.len();
-                out.resize(start + plain_len, 0);
-                decompressor.decompress(stream, &mut out[start..], range.end)?;
-                out.truncate(start + range.end);
-            } else {
-                scratch.resize(scratch.len().max(plain_len), 0);
-                decompressor.decompress(stream, &mut scratch[..plain_len], range.end)?;
-                out.extend_from_slice(&scratch[range]);
-            }
-            Ok(())
-        })?;
-    file.or_corrupt(block.offset, require(sound, MALFORMED))
-}
-
-fn without_trailer(envelope: Envelope, body: &[u8]) -> &[u8] {
-    if envelope == Envelope::Gzip { &body[..body.len().saturating_sub(8)] } else { body }
-}
-
-/// Inflates a block far enough for the data of all its records.
-fn inflate<'a>(
-    file: &dyn BlockFile,
-    block: &'a Block<'_>,
-    buffer: &'a mut Vec<u8>,
-) -> Result<&'a [u8]> {
-    let mut records = file.or_corrupt(block.offset, Records::of(block))?;
-    let newline =
-        file.or_corrupt(block.offset, records.read())?.is_some_and(|(_, place)| place.newline);
-    let (plain_len, alone) = (records.plain_len, records.was_alone());
-    let Some(encoding) = file.encoding()? else {
-        let body = file.or_corrupt(block.offset, block.body())?;
-        return file
-            .or_corrupt(block.offset, require(body.len() == plain_len, MALFORMED).map(|()| body));
-    };
-    let (body, len) = first_member(file, block, plain_len, alone && newline)?;
-    buffer.resize(buffer.len().max(len), 0);
-    let stream = without_trailer(encoding.envelope, body);
-    let sound = len == 0
-        || encoding.decompress(|decompressor, _| {
-            decompressor.decompress(stream, &mut buffer[..len], len)
-        })?;
-    file.or_corrupt(block.offset, require(sound, MALFORMED).map(|()| &buffer[..len]))
-}
-
-/// Inflates a block once and shows each of its records, with its place and data, to `visit`.
+/// Shows `visit` those of a block's records whose slots are `wanted`, each with its data.
 pub fn for_each_record(
     file: &dyn BlockFile,
     block: &Block<'_>,
+    records: &mut Records<'_>,
     buffer: &mut Vec<u8>,
-    mut visit: impl FnMut(&RecordHead<'_>, Place, &[u8]) -> Result<()>,
+    wanted: impl IntoIterator<Item = u32>,
+    mut visit: impl FnMut(&RecordHead<'_>, &[u8]) -> Result<()>,
 ) -> Result<()> {
-    let plain = inflate(file, block, buffer)?;
-    let mut records = file.or_corrupt(block.offset, Records::of(block))?;
-    while let Some((record, place)) = file.or_corrupt(block.offset, records.read())? {
-        visit(
-            &record,
-            place,
-            file.or_corrupt(block.offset, plain.get(place.start..place.end()).ok_or(MALFORMED))?,
-        )?;
+    let mut body = Body::new(file, block, buffer)?;
+    records.rewind();
+    for slot in wanted {
+        if !file.or_corrupt(block.offset, records.seek(slot))? {
+            break;
+        }
+        let data = body.data(&records.current)?;
+        visit(&file.or_corrupt(block.offset, records.head())?, data)?;
     }
     Ok(())
 }
@@ -172,32 +71,33 @@ pub fn reserve(file: &dyn BlockFile, out: &mut Vec<u8>, len: u64) -> Result<()> 
     if reserved { Ok(()) } else { Err(Error::OutOfMemory { path: file.path().into(), len }) }
 }
 
-/// Shows `visit` each part of the value at `address`, with its block and where in the value it starts.
+/// Shows `visit` each part of the value at `address`, with its block.
 #[inline]
 pub fn for_each_part(
     file: &dyn BlockFile,
     key: &[u8],
     address: &Address,
-    mut visit: impl FnMut(&Block<'_>, &ValuePart<'_>, u64) -> Result<()>,
+    mut visit: impl FnMut(&mut Body<'_>, &mut Records<'_>) -> Result<()>,
 ) -> Result<()> {
-    let (mut offset, mut value_offset) = (address.offset, 0);
+    let (mut offset, mut value_offset, mut buffer) = (address.offset, 0, Vec::new());
     loop {
         let block = file.block(offset, likely_len(address))?;
-        let part = file.or_corrupt(offset, ValuePart::find(&block, key, address, value_offset))?;
-        visit(&block, &part, value_offset)?;
-        if !part.more {
+        let mut records = file.or_corrupt(offset, Records::of(&block))?;
+        file.or_corrupt(offset, seek(&mut records, key, address, value_offset))?;
+        visit(&mut Body::new(file, &block, &mut buffer)?, &mut records)?;
+        if !records.current.has_more() {
             return Ok(());
         }
-        (offset, value_offset) = (block.end(), value_offset + part.place.len as u64);
+        (offset, value_offset) = (block.end(), value_offset + records.current.place.len as u64);
     }
 }
 
 /// Appends the whole value at `address` to `out`.
 #[inline]
 pub fn read(file: &dyn BlockFile, key: &[u8], address: &Address, out: &mut Vec<u8>) -> Result<()> {
-    for_each_part(file, key, address, |block, part, value_offset| {
-        reserve(file, out, address.len - value_offset)?;
-        append_part(file, block, part, out)
+    for_each_part(file, key, address, |body, part| {
+        reserve(file, out, address.len - part.current.value_offset)?;
+        body.append(&part.current, out)
     })
 }
 
@@ -207,12 +107,11 @@ pub fn stored_gzip(file: &dyn BlockFile, key: &[u8], address: &Address) -> Resul
         return Ok(None);
     }
     let block = file.block(address.offset, likely_len(address))?;
-    let part = file.or_corrupt(address.offset, ValuePart::find(&block, key, address, 0))?;
-    if !part.alone || part.more {
+    let part = find(file, &block, key, address, 0)?.current;
+    if !part.alone || part.has_more() {
         return Ok(None);
     }
-    Ok(Some(
-        [PLAIN_GZIP_HEADER, first_member(file, &block, part.plain_len, part.place.newline)?.0]
-            .concat(),
-    ))
+    let mut buffer = Vec::new();
+    let (member, _) = Body::new(file, &block, &mut buffer)?.frame(&part)?;
+    Ok(Some([PLAIN_GZIP_HEADER, member].concat()))
 }

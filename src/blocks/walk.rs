@@ -4,13 +4,13 @@
 use std::ops::Range;
 use std::path::Path;
 
-use super::{BlockFile, Indexer, value};
+use super::{BlockFile, Body, Indexer};
 use crate::error::{Error, Result};
 use crate::format::block::{Block, Kind};
 use crate::format::control::Mark;
+use crate::format::directory::Records;
 use crate::format::manifest::Contents;
 use crate::format::node::Address;
-use crate::format::record::Records;
 use crate::format::{decode, require};
 
 const INCOMPLETE: &str = "a write is damaged or incomplete";
@@ -151,11 +151,14 @@ impl Walk {
         block: &Block<'_>,
         check: Check,
     ) -> Result<Option<Event<'static>>> {
-        let records = file.or_corrupt(block.offset, Records::of(block))?;
+        let mut records = file.or_corrupt(block.offset, Records::of(block))?;
         let header = records.write_header;
         self.synced = (header.synced_seq > 0).then_some(header.synced_seq);
         if check == Check::Everything && records.plain_len > 0 {
-            value::for_each_record(file, block, &mut self.buffer, |_, _, _| Ok(()))?;
+            let mut body = Body::new(file, block, &mut self.buffer)?;
+            while file.or_corrupt(block.offset, records.advance())? {
+                body.data(&records.current)?;
+            }
         } else if check >= Check::Checksums {
             file.or_corrupt(block.offset, block.body())?;
         }

@@ -16,6 +16,9 @@ use super::{append_with, check_len, check_level, invalid};
 use crate::error::Result;
 
 const DEFAULT_LEVEL: u8 = 4;
+/// In a shorter block the default level's longer search takes a third more time than the level below
+/// and gains a hundredth, so it is left out.
+const SHORT_BLOCK_LEN: usize = 12 << 10;
 const MAX_MATCH_LEN: usize = 258;
 
 /// gzip (`.gz`), Hadoop's `GzipCodec` and a store's default. The default level is 4.
@@ -62,7 +65,7 @@ impl Default for DeflateCodec {
 macro_rules! shared_methods {
     () => {
         fn create_compressor(&self, _: Option<&[u8]>) -> io::Result<Box<dyn Compressor>> {
-            Ok(Box::new(DeflateCompressor(Encoder::new(Format::Deflate, Level::new(self.0)))))
+            Ok(Box::new(DeflateCompressor { level: self.0, encoders: [None, None] }))
         }
 
         fn create_decompressor(&self, _: Option<&[u8]>) -> io::Result<Box<dyn Decompressor>> {
@@ -138,12 +141,19 @@ impl CompressionCodec for DeflateCodec {
     shared_methods!();
 }
 
-struct DeflateCompressor(Encoder);
+struct DeflateCompressor {
+    level: u8,
+    /// For the level itself, and for short blocks.
+    encoders: [Option<Encoder>; 2],
+}
 
 impl Compressor for DeflateCompressor {
     fn compress(&mut self, input: &[u8], output: &mut Vec<u8>) -> io::Result<()> {
+        let eased = u8::from(self.level == DEFAULT_LEVEL && input.len() < SHORT_BLOCK_LEN);
+        let create = || Encoder::new(Format::Deflate, Level::new(self.level - eased));
+        let encoder = self.encoders[usize::from(eased)].get_or_insert_with(create);
         append_with(output, compress_bound(Format::Deflate, input.len()), |room| {
-            let progress = self.0.compress(input, room, Flush::Finish);
+            let progress = encoder.compress(input, room, Flush::Finish);
             if !progress.done {
                 return Err(invalid("the output passed its bound"));
             }

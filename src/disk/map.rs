@@ -17,12 +17,14 @@ const PAGE_LEN: usize = 4096;
 const LONG_READ: usize = 128 << 10;
 /// An announcement that takes longer than this has started a read of the disk.
 const SLOW_ANNOUNCEMENT: Duration = Duration::from_micros(5);
-/// After this many quick announcements in a row, only one in [`SAMPLE_STEP`] is made.
+/// After this many quick announcements, only one in [`SAMPLE_STEP`] is made.
 const WARM_STREAK: u64 = 512;
+/// A slow one takes back this many. It may only have been interrupted.
+const SLOW_WEIGHT: u64 = 64;
 const SAMPLE_STEP: u64 = 32;
 
 thread_local! {
-    static QUICK_IN_A_ROW: Cell<u64> = const { Cell::new(0) };
+    static QUICK_STREAK: Cell<u64> = const { Cell::new(0) };
 }
 
 /// The first bytes of a file. They stay readable after the file has lost its name.
@@ -61,13 +63,17 @@ impl Map {
         if range.len() > LONG_READ {
             return self.prefetch(range);
         }
-        let streak = QUICK_IN_A_ROW.get();
+        let streak = QUICK_STREAK.get();
         let is_quick = streak > WARM_STREAK && !streak.is_multiple_of(SAMPLE_STEP) || {
             let start = Instant::now();
             self.prefetch(range);
             start.elapsed() < SLOW_ANNOUNCEMENT
         };
-        QUICK_IN_A_ROW.set(if is_quick { streak + 1 } else { 0 });
+        QUICK_STREAK.set(if is_quick {
+            streak + 1
+        } else {
+            streak.min(WARM_STREAK).saturating_sub(SLOW_WEIGHT)
+        });
     }
 
     /// Asks for `range` to be read in one go, rather than a page at each fault.

@@ -123,6 +123,7 @@ pub enum Kind {
     JournalHeader = 5,
     JournalRecords = 6,
     SyncNote = 7,
+    PackedRecords = 8,
 }
 
 /// The file that a block belongs to.
@@ -195,11 +196,18 @@ impl Head {
         let mut input = Reader(directory);
         let body_checksum = input.u32()?;
         let len = body_start + input.length(MAX_BODY_LEN)?;
-        let code = input.u8()?;
-        let mut kinds =
-            [Records, Header, Dictionary, Mark, JournalHeader, JournalRecords, SyncNote]
-                .into_iter();
-        let kind = kinds.find(|&kind| kind as u8 == code).ok_or("the block's kind is unknown")?;
+        const KINDS: [Kind; 8] = [
+            Records,
+            Header,
+            Dictionary,
+            Mark,
+            JournalHeader,
+            JournalRecords,
+            SyncNote,
+            PackedRecords,
+        ];
+        let code = usize::from(input.u8()?);
+        let kind = *KINDS.get(code.wrapping_sub(1)).ok_or("the block's kind is unknown")?;
         Ok(Self { kind, content_start: body_start - input.0.len(), body_start, body_checksum, len })
     }
 }
@@ -220,6 +228,10 @@ impl Block<'_> {
     /// The part of the directory that depends on the block's kind.
     pub fn content(&self) -> &[u8] {
         &self.bytes[self.head.content_start..self.head.body_start]
+    }
+
+    pub fn body_len(&self) -> usize {
+        self.head.len - self.head.body_start
     }
 
     /// The body, checked.

@@ -8,13 +8,20 @@ const BIT_BYTES: usize = LINE_LEN - 4;
 /// About ten bits a key, for about one false positive in a hundred.
 const KEYS_PER_LINE: usize = 48;
 
-/// A key's CRC-32, spread over 64 bits by the finalizer of SplitMix64.
 #[derive(Clone, Copy)]
-pub struct KeyHash(u64);
+pub struct KeyHash(pub u64);
 
 impl KeyHash {
+    #[inline]
     pub fn of(key: &[u8]) -> Self {
-        Self(mix(checksum(0, key).into()))
+        let (words, rest) = key.as_chunks();
+        let last = rest.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte));
+        let step = |hash: u64, word: u64| {
+            let product = u128::from(hash ^ word) * 0x9e37_79b9_7f4a_7c15;
+            product as u64 ^ (product >> 64) as u64
+        };
+        let words = words.iter().map(|word| u64::from_le_bytes(*word));
+        Self(mix(step(words.fold(mix(key.len() as u64), step), last)))
     }
 
     /// Which of a filter's `lines` holds this key.
@@ -75,9 +82,9 @@ mod tests {
 
     #[test]
     fn the_hash_is_pinned() {
-        // The first output of SplitMix64 from seed 0, and the CRC-32 check value.
+        // The first output of SplitMix64 from seed 0, and what `docs/format.md` gives in Python.
         assert_eq!(mix(0x9e37_79b9_7f4a_7c15), 0xe220_a839_7b1d_cdaf);
-        assert_eq!(KeyHash::of(b"123456789").0, mix(0xcbf4_3926));
+        assert_eq!(KeyHash::of(b"123456789").0, 0xb572_d63d_5ca9_c30d);
     }
 
     #[test]

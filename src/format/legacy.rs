@@ -4,11 +4,13 @@
 
 use super::bytes::Reader;
 use super::control::{JournalHeader, MAX_BLOCK_SIZE, Mark, SegmentHeader, Settings};
+use super::filter::{KeyHash, mix};
 use super::history::WriteId;
 use super::manifest::{Contents, Manifest, SegmentMeta, State, Usage};
 use super::names::{MAX_CODEC_NAME_LEN, SegmentName};
+use super::node::Address;
 use super::record::MAX_SEQ;
-use super::{Parsed, require, take_item, take_list};
+use super::{MAX_VALUE_LEN, Parsed, checksum, require, take_item, take_list};
 
 pub const VERSION: u32 = 1;
 pub const MARK_CONTENT_LEN: usize = 25;
@@ -52,6 +54,25 @@ pub fn mark(content: &[u8]) -> Parsed<Mark> {
     let (store_id, segment_id, seq, sealed) = take_item(&mut Reader(content))?;
     require(seq <= MAX_SEQ, "the mark's numbers are out of range")?;
     Ok(new_mark(store_id, segment_id, seq, sealed))
+}
+
+pub fn key_hash(key: &[u8]) -> KeyHash {
+    KeyHash(mix(checksum(0, key).into()))
+}
+
+/// The payload of a leaf's entry, which is empty for a tombstone.
+pub fn address(payload: &[u8]) -> Parsed<Option<Address>> {
+    let mut input = Reader(payload);
+    if input.is_empty() {
+        return Ok(None);
+    }
+    Ok(Some(Address {
+        position: input.at_most(1 << 48)?,
+        offset: input.at_most(1 << 56)?,
+        slot: input.at_most(u32::MAX.into())? as u32,
+        len: input.at_most(MAX_VALUE_LEN)?,
+        stored: input.at_most(1 << 56)?,
+    }))
 }
 
 /// Parses what lies between the version and the checksum.

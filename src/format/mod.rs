@@ -4,14 +4,18 @@
 
 pub mod block;
 pub mod bytes;
+mod columns;
 pub mod control;
 pub mod decode;
+pub mod directory;
 pub mod filter;
 pub mod history;
+pub mod leaf;
 pub mod legacy;
 pub mod manifest;
 pub mod names;
 pub mod node;
+pub mod packed;
 pub mod record;
 
 use bincode::config::{self, Config};

@@ -4,7 +4,9 @@ use std::cmp::Ordering;
 use std::ops::Range;
 
 use super::bytes::{Reader, put_key, put_varint, shared_len};
-use super::{MAX_KEY_LEN, MAX_VALUE_LEN, Parsed, check, checksum, require, seed};
+use super::leaf::Leaf;
+use super::legacy;
+use super::{MAX_KEY_LEN, Parsed, check, checksum, require, seed};
 
 /// The longest node: a nearly full one and two keys of the greatest length fit.
 const MAX_NODE_LEN: usize = 64 << 10;
@@ -25,33 +27,6 @@ pub struct Address {
     pub stored: u64,
 }
 
-impl Address {
-    /// Appends a leaf entry's payload, which is empty for a tombstone.
-    #[inline]
-    pub fn put(address: Option<Self>, out: &mut Vec<u8>) {
-        if let Some(Self { position, offset, slot, len, stored }) = address {
-            for field in [position, offset, slot.into(), len, stored] {
-                put_varint(out, field);
-            }
-        }
-    }
-
-    #[inline(always)]
-    pub fn decode(payload: &[u8]) -> Parsed<Option<Self>> {
-        let mut input = Reader(payload);
-        if input.is_empty() {
-            return Ok(None);
-        }
-        Ok(Some(Self {
-            position: input.at_most(1 << 48)?,
-            offset: input.at_most(1 << 56)?,
-            slot: input.at_most(u32::MAX.into())? as u32,
-            len: input.at_most(MAX_VALUE_LEN)?,
-            stored: input.at_most(1 << 56)?,
-        }))
-    }
-}
-
 /// A range of a run's file: a node or a filter.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Extent {
@@ -60,11 +35,6 @@ pub struct Extent {
 }
 
 impl Extent {
-    pub fn put(self, out: &mut Vec<u8>) {
-        put_varint(out, self.offset);
-        put_varint(out, self.len);
-    }
-
     #[inline]
     pub fn decode(payload: &[u8]) -> Parsed<Self> {
         let mut input = Reader(payload);
@@ -77,35 +47,46 @@ impl Extent {
     }
 }
 
-/// Builds one node.
+/// Builds one branch.
 #[derive(Default)]
-pub struct NodeWriter {
-    bytes: Vec<u8>,
+pub struct BranchWriter {
+    pub bytes: Vec<u8>,
     pub count: usize,
-    pub last_key: Vec<u8>,
+    last_key: Vec<u8>,
 }
 
-impl NodeWriter {
-    #[inline]
-    pub fn push(&mut self, key: &[u8], payload: &[u8]) {
-        put_key(&mut self.bytes, &mut self.last_key, key);
-        self.bytes.push(payload.len() as u8);
-        self.bytes.extend_from_slice(payload);
+impl BranchWriter {
+    pub fn push(&mut self, last_key: &[u8], child: Extent) {
+        put_key(&mut self.bytes, &mut self.last_key, last_key);
+        let start = self.bytes.len();
+        self.bytes.push(0);
+        put_varint(&mut self.bytes, child.offset);
+        put_varint(&mut self.bytes, child.len);
+        self.bytes[start] = (self.bytes.len() - start - 1) as u8;
         self.count += 1;
     }
 
-    /// A node takes at least two entries, or a tree of long keys would never reach a root.
-    pub fn is_full(&self, target_len: usize) -> bool {
-        self.count >= 2 && self.bytes.len() >= target_len
-    }
-
-    /// Appends the node, which will lie at `offset`, and returns its last key.
-    pub fn finish(&mut self, run_id: u64, offset: u64, out: &mut Vec<u8>) -> Vec<u8> {
-        out.extend(checksum(seed(run_id, offset), &self.bytes).to_le_bytes());
+    /// Appends the branch's entries, and returns its last key.
+    pub fn finish(&mut self, out: &mut Vec<u8>) -> Vec<u8> {
         out.append(&mut self.bytes);
         self.count = 0;
         std::mem::take(&mut self.last_key)
     }
+}
+
+/// Appends a node that will lie at `offset`, with the entries that `put_entries` appends.
+pub fn put<T>(
+    out: &mut Vec<u8>,
+    run_id: u64,
+    offset: u64,
+    put_entries: impl FnOnce(&mut Vec<u8>) -> T,
+) -> T {
+    let start = out.len();
+    out.extend([0; 4]);
+    let result = put_entries(out);
+    let (sum, entries) = out[start..].split_at_mut(4);
+    sum.copy_from_slice(&checksum(seed(run_id, offset), entries).to_le_bytes());
+    result
 }
 
 /// Checks the node at `offset` and returns its entries.
@@ -127,7 +108,7 @@ fn take_entry<'a>(input: &mut Reader<'a>) -> Parsed<(usize, &'a [u8], &'a [u8])>
 
 /// The payload of the first entry at or after `key`, and whether it is `key` itself.
 #[inline]
-pub fn seek<'a>(entries: &'a [u8], key: &[u8]) -> Parsed<Option<(&'a [u8], bool)>> {
+pub(super) fn seek<'a>(entries: &'a [u8], key: &[u8]) -> Parsed<Option<(&'a [u8], bool)>> {
     let mut input = Reader(entries);
     // How much of `key` the entry before has. No key is rebuilt: an entry that shares more with the
     // one before is also smaller than `key`, and one that shares less is greater.
@@ -149,57 +130,109 @@ pub fn seek<'a>(entries: &'a [u8], key: &[u8]) -> Parsed<Option<(&'a [u8], bool)
     Ok(None)
 }
 
-/// A node with its keys spelled out, to be walked in either direction.
-#[derive(Default)]
-pub struct Node {
-    bytes: Vec<u8>,
-    /// Each entry's key; its payload follows, up to the second number.
-    spans: Vec<(Range<usize>, usize)>,
+/// The child of a branch that could have `key`.
+#[inline]
+pub fn child(entries: &[u8], key: &[u8]) -> Parsed<Option<Extent>> {
+    seek(entries, key)?.map(|(payload, _)| Extent::decode(payload)).transpose()
 }
 
-impl Node {
+/// The entry for `key` in a leaf. `Some(None)` is a tombstone.
+#[inline]
+pub fn find(entries: &[u8], leaves: Leaves, key: &[u8]) -> Parsed<Option<Option<Address>>> {
+    match leaves {
+        Leaves::Columns => Leaf::parse(entries)?.find(key),
+        Leaves::Listed => {
+            let found = seek(entries, key)?.filter(|&(_, exact)| exact);
+            found.map(|(payload, _)| legacy::address(payload)).transpose()
+        }
+    }
+}
+
+/// A node with its keys spelled out, to be walked in either direction.
+#[derive(Default)]
+pub struct Node<T> {
+    keys: Vec<u8>,
+    entries: Vec<(Range<usize>, T)>,
+}
+
+impl Node<Extent> {
     pub fn load(&mut self, entries: &[u8]) -> Parsed<()> {
-        self.bytes.clear();
-        self.spans.clear();
-        self.bytes.reserve(2 * entries.len());
-        self.spans.reserve(entries.len() / 8);
-        let (mut input, mut previous) = (Reader(entries), 0..0);
-        require(!input.is_empty(), "an index node is empty")?;
+        self.load_listed(entries, Extent::decode)
+    }
+}
+
+impl Node<Option<Address>> {
+    pub fn load(&mut self, entries: &[u8], leaves: Leaves) -> Parsed<()> {
+        if leaves == Leaves::Listed {
+            return self.load_listed(entries, legacy::address);
+        }
+        let mut leaf = Leaf::parse(entries)?;
+        self.clear(leaf.len())?;
+        for row in 0..leaf.len() {
+            let (shared, rest) = leaf.key(row)?;
+            self.push(shared, rest, leaf.address(row)?)?;
+        }
+        Ok(())
+    }
+}
+
+impl<T: Copy> Node<T> {
+    fn load_listed(&mut self, entries: &[u8], decode: fn(&[u8]) -> Parsed<T>) -> Parsed<()> {
+        let mut input = Reader(entries);
+        self.clear(entries.len().div_ceil(12))?;
         while !input.is_empty() {
             let (shared, suffix, payload) = take_entry(&mut input)?;
-            require(
-                shared <= previous.len() && self.len() < MAX_NODE_ENTRIES,
-                "an index node is malformed",
-            )?;
-            let start = self.bytes.len();
-            self.bytes.extend_from_within(previous.start..previous.start + shared);
-            self.bytes.extend_from_slice(suffix);
-            previous = start..self.bytes.len();
-            self.bytes.extend_from_slice(payload);
-            self.spans.push((previous.clone(), self.bytes.len()));
+            self.push(shared, [suffix, &[]], decode(payload)?)?;
         }
         Ok(())
     }
 
+    fn clear(&mut self, likely_count: usize) -> Parsed<()> {
+        self.keys.clear();
+        self.entries.clear();
+        self.keys.reserve(64 * likely_count.min(MAX_NODE_ENTRIES));
+        self.entries.reserve(likely_count.min(MAX_NODE_ENTRIES));
+        require(likely_count > 0, "an index node is empty")
+    }
+
+    #[inline]
+    fn push(&mut self, shared: usize, [middle, tail]: [&[u8]; 2], payload: T) -> Parsed<()> {
+        let previous = self.entries.last().map_or(0..0, |(key, _)| key.clone());
+        let fits = shared <= previous.len() && shared + middle.len() + tail.len() <= MAX_KEY_LEN;
+        require(fits && self.len() < MAX_NODE_ENTRIES, "an index node is malformed")?;
+        self.keys.extend_from_within(previous.start..previous.start + shared);
+        self.keys.extend_from_slice(middle);
+        self.keys.extend_from_slice(tail);
+        self.entries.push((previous.end..self.keys.len(), payload));
+        Ok(())
+    }
+
     pub fn len(&self) -> usize {
-        self.spans.len()
+        self.entries.len()
     }
 
     #[inline]
     pub fn key(&self, index: usize) -> &[u8] {
-        &self.bytes[self.spans[index].0.clone()]
+        &self.keys[self.entries[index].0.clone()]
     }
 
     #[inline]
-    pub fn payload(&self, index: usize) -> &[u8] {
-        let (key, end) = &self.spans[index];
-        &self.bytes[key.end..*end]
+    pub fn payload(&self, index: usize) -> T {
+        self.entries[index].1
     }
 
     /// The number of keys before `key`.
     pub fn rank(&self, key: &[u8]) -> usize {
-        self.spans.partition_point(|(span, _)| &self.bytes[span.clone()] < key)
+        self.entries.partition_point(|(span, _)| &self.keys[span.clone()] < key)
     }
+}
+
+/// How the leaves of a run's key tree are laid out, which also tells its filters' hash.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Leaves {
+    /// Like branches, as in format 1.
+    Listed = 0,
+    Columns = 1,
 }
 
 /// The root of a tree. A height of 1 means that it is a leaf, and 0 that the tree is empty.
@@ -215,6 +248,7 @@ pub struct Footer {
     pub keys: Root,
     /// A tree from the last key of each filter to its extent.
     pub filters: Root,
+    pub leaves: Leaves,
     pub count: u64,
     /// The checksum of every byte before the footer.
     pub file_checksum: u32,
@@ -225,7 +259,10 @@ impl Footer {
 
     pub fn put(&self, run_id: u64, offset: u64, out: &mut Vec<u8>) {
         let start = out.len();
-        for Root { extent, height } in [self.keys, self.filters] {
+        for (Root { extent, height }, layout) in
+            [(self.keys, self.leaves as u64), (self.filters, 0)]
+        {
+            let height = height | layout << 32;
             out.extend([extent.offset, extent.len, height].map(u64::to_le_bytes).concat());
         }
         out.extend(self.count.to_le_bytes());
@@ -238,23 +275,17 @@ impl Footer {
         let computed = checksum(seed(run_id, offset), covered);
         check(u32::from_le_bytes(*stored), computed, "the index footer's checksum is wrong")?;
         let mut input = Reader(covered);
+        const MALFORMED: &str = "the index footer is malformed";
         let mut root = || {
-            let root = Root {
-                extent: Extent { offset: input.u64()?, len: input.u64()? },
-                height: input.u64()?,
-            };
-            require(
-                root.height <= MAX_HEIGHT && root.extent.offset <= offset,
-                "the index footer is malformed",
-            )?;
-            Parsed::Ok(root)
+            let extent = Extent { offset: input.u64()?, len: input.u64()? };
+            let (height, layout) = (input.u32()?.into(), input.u32()?);
+            require(height <= MAX_HEIGHT && extent.offset <= offset, MALFORMED)?;
+            Parsed::Ok((Root { extent, height }, layout))
         };
-        let footer = Self {
-            keys: root()?,
-            filters: root()?,
-            count: input.u64()?,
-            file_checksum: input.u32()?,
-        };
-        require(footer.count <= offset, "the index footer is malformed").map(|()| footer)
+        let ((keys, layout), (filters, _)) = (root()?, root()?);
+        let leaves = *[Leaves::Listed, Leaves::Columns].get(layout as usize).ok_or(MALFORMED)?;
+        let footer =
+            Self { keys, filters, leaves, count: input.u64()?, file_checksum: input.u32()? };
+        require(footer.count <= offset, MALFORMED).map(|()| footer)
     }
 }

@@ -1,6 +1,7 @@
 //! Walking sorted entries in either direction.
 
 use std::cmp::Ordering;
+use std::mem::replace;
 use std::ops::Bound;
 use std::sync::Arc;
 
@@ -34,15 +35,47 @@ pub trait Cursor: Send + Sync {
 
 const PREFETCH_LEN: u64 = 256 << 10;
 
+/// A node, and how many of its entries are behind.
+#[derive(Default)]
+struct Level<T> {
+    node: Node<T>,
+    behind: usize,
+}
+
+impl<T: Copy> Level<T> {
+    fn start_at(&mut self, start: &Bound<Vec<u8>>, direction: Direction, is_leaf: bool) {
+        let (Bound::Included(key) | Bound::Excluded(key)) = start else { return self.behind = 0 };
+        let rank = self.node.rank(key);
+        let exact = rank < self.node.len() && self.node.key(rank) == key;
+        let included = matches!(start, Bound::Included(_));
+        // A branch lists the last key of each child, so the child at `rank` may hold the key.
+        self.behind = match direction {
+            Direction::Forward => rank + usize::from(is_leaf && exact && !included),
+            Direction::Backward => {
+                self.node.len().saturating_sub(rank + usize::from(!is_leaf || exact && included))
+            }
+        };
+    }
+
+    /// The number of the next entry.
+    #[inline]
+    fn step(&mut self, direction: Direction) -> Option<usize> {
+        let left = self.node.len().checked_sub(self.behind + 1)?;
+        self.behind += 1;
+        Some(if direction == Direction::Forward { self.behind - 1 } else { left })
+    }
+}
+
 pub struct RunCursor {
     run: Arc<Run>,
     direction: Direction,
     /// Where the walk starts, until the first leaf has been entered.
     start: Bound<Vec<u8>>,
-    /// From the root down: a node, and how many of its entries are behind. Only `depth` are in use.
-    path: Vec<(Node, usize)>,
+    /// From the root down. Only `depth` are in use.
+    branches: Vec<Level<Extent>>,
     depth: usize,
-    current: (usize, Option<Address>),
+    leaf: Level<Option<Address>>,
+    current: usize,
     leaf_offset: Option<u64>,
     leaves_entered: u64,
 }
@@ -50,15 +83,14 @@ pub struct RunCursor {
 impl RunCursor {
     pub fn new(run: Arc<Run>, direction: Direction, start: Bound<&[u8]>) -> Result<Self> {
         let root = run.footer.keys;
-        let path = (0..root.height).map(|_| Default::default()).collect();
-        let start = start.map(<[u8]>::to_vec);
         let mut cursor = Self {
             run,
             direction,
-            start,
-            path,
+            start: start.map(<[u8]>::to_vec),
+            branches: (1..root.height).map(|_| Level::default()).collect(),
             depth: 0,
-            current: (0, None),
+            leaf: Level::default(),
+            current: 0,
             leaf_offset: None,
             leaves_entered: 0,
         };
@@ -69,32 +101,15 @@ impl RunCursor {
     }
 
     fn enter(&mut self, extent: Extent) -> Result<()> {
-        let is_leaf = self.depth + 1 == self.path.len();
-        if is_leaf {
-            self.note_leaf(extent.offset)?;
+        if let Some(branch) = self.branches.get_mut(self.depth) {
+            self.run.node(extent, |entries| branch.node.load(entries))?;
+            branch.start_at(&self.start, self.direction, false);
+            self.depth += 1;
+            return Ok(());
         }
-        let (node, behind) = &mut self.path[self.depth];
-        self.run.node(extent, |entries| node.load(entries))?;
-        self.depth += 1;
-        *behind = match &self.start {
-            Bound::Unbounded => 0,
-            Bound::Included(key) | Bound::Excluded(key) => {
-                let rank = node.rank(key);
-                let exact = rank < node.len() && node.key(rank) == key;
-                let included = matches!(self.start, Bound::Included(_));
-                // A branch lists the last key of each child, so the child at `rank` may hold the
-                // key.
-                match self.direction {
-                    Direction::Forward => rank + usize::from(is_leaf && exact && !included),
-                    Direction::Backward => {
-                        node.len().saturating_sub(rank + usize::from(!is_leaf || exact && included))
-                    }
-                }
-            }
-        };
-        if is_leaf {
-            self.start = Bound::Unbounded;
-        }
+        self.note_leaf(extent.offset)?;
+        self.run.node(extent, |entries| self.leaf.node.load(entries, self.run.footer.leaves))?;
+        self.leaf.start_at(&replace(&mut self.start, Bound::Unbounded), self.direction, true);
         Ok(())
     }
 
@@ -111,44 +126,28 @@ impl RunCursor {
         }
         Ok(())
     }
-
-    fn leaf(&self) -> &Node {
-        &self.path[self.path.len() - 1].0
-    }
 }
 
 impl Cursor for RunCursor {
     fn advance(&mut self) -> Result<bool> {
-        while let Some(level) = self.depth.checked_sub(1) {
-            let is_leaf = self.depth == self.path.len();
-            let (node, behind) = &mut self.path[level];
-            if *behind == node.len() {
-                self.depth = level;
-                continue;
-            }
-            *behind += 1;
-            let index = if self.direction == Direction::Forward {
-                *behind - 1
-            } else {
-                node.len() - *behind
-            };
-            let offset = self.leaf_offset.unwrap_or(0);
-            if is_leaf {
-                self.current =
-                    (index, self.run.or_corrupt(offset, Address::decode(node.payload(index)))?);
+        loop {
+            if let Some(index) = self.leaf.step(self.direction) {
+                self.current = index;
                 return Ok(true);
             }
-            let child = self.run.or_corrupt(offset, Extent::decode(node.payload(index)))?;
-            self.enter(child)?;
+            let Some(branch) = self.branches[..self.depth].last_mut() else { return Ok(false) };
+            match branch.step(self.direction).map(|index| branch.node.payload(index)) {
+                Some(child) => self.enter(child)?,
+                None => self.depth -= 1,
+            }
         }
-        Ok(false)
     }
 
     fn key(&self) -> &[u8] {
-        self.leaf().key(self.current.0)
+        self.leaf.node.key(self.current)
     }
 
     fn address(&self) -> Option<Address> {
-        self.current.1
+        self.leaf.node.payload(self.current)
     }
 }

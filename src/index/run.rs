@@ -9,8 +9,8 @@ use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, Ordering::Relaxed};
 use crate::disk::{Disk, File, Folder, Map, TempName};
 use crate::error::{Error, Result};
 use crate::format::filter::{self, KeyHash, LINE_LEN};
-use crate::format::node::{self, Address, Extent, Footer, Root};
-use crate::format::{Parsed, check, checksum, names};
+use crate::format::node::{self, Address, Extent, Footer, Leaves, Root};
+use crate::format::{Parsed, check, checksum, legacy, names};
 
 /// While lookups keep finding their keys in a run, its filter only costs them time and pages.
 const HITS_TO_SKIP_FILTER: u8 = 4;
@@ -154,29 +154,25 @@ impl Run {
         )
     }
 
-    /// Gives `parse` the first leaf entry at or after `key`, and whether it is `key` itself.
+    /// Gives `parse` the entries of the one leaf that could have `key`.
     #[inline]
     fn descend<T>(
         &self,
         root: Root,
         key: &[u8],
-        parse: impl FnOnce(&[u8], bool) -> Parsed<Option<T>>,
+        parse: impl FnOnce(&[u8]) -> Parsed<Option<T>>,
     ) -> Result<Option<T>> {
         let mut extent = Some(root.extent).filter(|_| root.height > 0);
         for _ in 1..root.height {
             let Some(parent) = extent else { break };
             self.prefetch_around(parent.offset);
-            extent = self.node(parent, |entries| {
-                node::seek(entries, key)?.map(|(child, _)| Extent::decode(child)).transpose()
-            })?;
+            extent = self.node(parent, |entries| node::child(entries, key))?;
         }
         let Some(leaf) = extent else { return Ok(None) };
         if let Storage::Map(map) = &self.storage {
             map.announce(leaf.offset as usize..(leaf.offset + leaf.len) as usize);
         }
-        self.node(leaf, |entries| {
-            node::seek(entries, key)?.map_or(Ok(None), |(payload, exact)| parse(payload, exact))
-        })
+        self.node(leaf, parse)
     }
 
     /// `Some(None)` is a tombstone, and `None` means that this run does not know the key.
@@ -184,9 +180,8 @@ impl Run {
         let hits = self.hits.load(Relaxed);
         let mut found = None;
         if hits == HITS_TO_SKIP_FILTER || self.may_contain(key, hash)? {
-            found = self.descend(self.footer.keys, key, |payload, exact| {
-                exact.then(|| Address::decode(payload)).transpose()
-            })?;
+            found = self
+                .descend(self.footer.keys, key, |leaf| node::find(leaf, self.footer.leaves, key))?;
         }
         let now = if found.is_some() { HITS_TO_SKIP_FILTER.min(hits + 1) } else { 0 };
         if now != hits {
@@ -196,10 +191,11 @@ impl Run {
     }
 
     fn may_contain(&self, key: &[u8], hash: KeyHash) -> Result<bool> {
-        let extent = |payload: &[u8], _| Extent::decode(payload).map(Some);
+        let extent = |entries: &[u8]| node::child(entries, key);
         let Some(filter) = self.descend(self.footer.filters, key, extent)? else {
             return Ok(false);
         };
+        let hash = if self.footer.leaves == Leaves::Listed { legacy::key_hash(key) } else { hash };
         let offset = filter.offset + hash.line(filter.len / LINE_LEN as u64) * LINE_LEN as u64;
         self.prefetch_around(offset);
         let line = self.storage.read(offset, LINE_LEN)?;

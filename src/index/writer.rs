@@ -6,7 +6,8 @@ use super::run::{Run, Storage};
 use crate::disk::{self, Disk, File, Folder, TempName};
 use crate::error::Result;
 use crate::format::filter::{self, KeyHash};
-use crate::format::node::{Address, Extent, Footer, NodeWriter, Root};
+use crate::format::leaf::LeafWriter;
+use crate::format::node::{self, Address, BranchWriter, Extent, Footer, Leaves, Root};
 use crate::format::{checksum, names};
 
 /// Nodes are searched from their start, so they are short.
@@ -21,10 +22,10 @@ const KEYS_PER_FILTER: usize = 1 << 18;
 pub struct RunWriter {
     disk: Disk,
     output: RunOutput,
+    leaf: LeafWriter,
     keys: Tree,
     filters: Tree,
     hashes: Vec<KeyHash>,
-    payload: Vec<u8>,
     count: u64,
 }
 
@@ -41,6 +42,13 @@ impl RunOutput {
         self.flushed + self.buffer.len() as u64
     }
 
+    /// Writes a node, and returns its last key and its place.
+    fn put_node(&mut self, put_entries: impl FnOnce(&mut Vec<u8>) -> Vec<u8>) -> Child {
+        let offset = self.offset();
+        let last_key = node::put(&mut self.buffer, self.id, offset, put_entries);
+        (last_key, Extent { offset, len: self.offset() - offset })
+    }
+
     fn flush(&mut self) -> Result<()> {
         if let Some((file, _)) = &self.file {
             file.write(self.flushed, &self.buffer)?;
@@ -52,64 +60,58 @@ impl RunOutput {
     }
 }
 
-/// The levels of a tree, leaves first.
+/// A node or a filter that is written, after its last key.
+type Child = (Vec<u8>, Extent);
+
+/// The levels of branches above some leaves or filters, lowest first.
 #[derive(Default)]
 struct Tree(Vec<Level>);
 
 #[derive(Default)]
 struct Level {
-    open: NodeWriter,
-    /// The nodes that are written, with their last keys, and that no parent lists yet.
-    orphans: Vec<(Vec<u8>, Extent)>,
+    open: BranchWriter,
+    /// The children that no branch lists yet.
+    orphans: Vec<Child>,
     orphan_bytes: usize,
 }
 
-impl Level {
-    fn write_node(&mut self, output: &mut RunOutput) {
-        let offset = output.offset();
-        let last_key = self.open.finish(output.id, offset, &mut output.buffer);
-        self.orphan_bytes += size_of::<(Vec<u8>, Extent)>() + last_key.len();
-        self.orphans.push((last_key, Extent { offset, len: output.offset() - offset }));
-    }
-}
-
 impl Tree {
-    #[inline]
-    fn push(&mut self, output: &mut RunOutput, depth: usize, key: &[u8], payload: &[u8]) {
+    fn push(&mut self, output: &mut RunOutput, depth: usize, child: Child) {
         if depth == self.0.len() {
             self.0.push(Level::default());
         }
         let level = &mut self.0[depth];
-        if level.open.is_full(if depth == 0 { LEAF_LEN } else { BRANCH_LEN }) {
-            level.write_node(output);
-            if level.orphan_bytes >= ORPHAN_BYTES {
-                self.promote(output, depth);
-            }
+        level.orphan_bytes += size_of::<Child>() + child.0.len();
+        level.orphans.push(child);
+        if level.orphan_bytes >= ORPHAN_BYTES {
+            self.adopt(output, depth);
         }
-        self.0[depth].open.push(key, payload);
     }
 
-    fn promote(&mut self, output: &mut RunOutput, depth: usize) {
+    fn adopt(&mut self, output: &mut RunOutput, depth: usize) {
         self.0[depth].orphan_bytes = 0;
-        let mut payload = Vec::new();
         for (last_key, extent) in std::mem::take(&mut self.0[depth].orphans) {
-            payload.clear();
-            extent.put(&mut payload);
-            self.push(output, depth + 1, &last_key, &payload);
+            let open = &mut self.0[depth].open;
+            // A branch takes at least two entries, or a tree of long keys would never reach a root.
+            if open.count >= 2 && open.bytes.len() >= BRANCH_LEN {
+                let full = output.put_node(|out| open.finish(out));
+                self.push(output, depth + 1, full);
+            }
+            self.0[depth].open.push(&last_key, extent);
         }
     }
 
-    fn finish(mut self, output: &mut RunOutput) -> Root {
-        let mut height = 0;
-        while let Some(level) = self.0.get_mut(height) {
-            level.write_node(output);
-            height += 1;
-            match self.0[height - 1].orphans[..] {
-                [(_, extent)] if height == self.0.len() => {
-                    return Root { extent, height: height as u64 };
-                }
-                _ => self.promote(output, height - 1),
+    /// `height` is that of the children.
+    fn finish(mut self, output: &mut RunOutput, height: u64) -> Root {
+        let mut depth = 0;
+        while depth < self.0.len() {
+            self.adopt(output, depth);
+            let last = output.put_node(|out| self.0[depth].open.finish(out));
+            depth += 1;
+            if depth == self.0.len() {
+                return Root { extent: last.1, height: height + depth as u64 };
             }
+            self.push(output, depth, last);
         }
         Root::default()
     }
@@ -124,10 +126,10 @@ impl RunWriter {
         Ok(Self {
             disk: disk.clone(),
             output: RunOutput { id, file, buffer: Vec::new(), flushed: 0, checksum: 0 },
+            leaf: LeafWriter::default(),
             keys: Tree::default(),
             filters: Tree::default(),
             hashes: Vec::new(),
-            payload: Vec::new(),
             count: 0,
         })
     }
@@ -135,9 +137,10 @@ impl RunWriter {
     /// Adds an entry whose key is greater than all before.
     #[inline]
     pub fn push(&mut self, key: &[u8], address: Option<Address>) -> Result<()> {
-        self.payload.clear();
-        Address::put(address, &mut self.payload);
-        self.keys.push(&mut self.output, 0, key, &self.payload);
+        if self.leaf.len() >= LEAF_LEN && self.leaf.count() >= 2 {
+            self.write_leaf();
+        }
+        self.leaf.push(key, address);
         self.hashes.push(KeyHash::of(key));
         self.count += 1;
         if self.hashes.len() == KEYS_PER_FILTER {
@@ -146,24 +149,34 @@ impl RunWriter {
         if self.output.buffer.len() >= 1 << 20 { self.output.flush() } else { Ok(()) }
     }
 
+    fn write_leaf(&mut self) {
+        if self.leaf.count() > 0 {
+            let leaf = self.output.put_node(|out| self.leaf.finish(out));
+            self.keys.push(&mut self.output, 0, leaf);
+        }
+    }
+
     fn write_filter(&mut self) {
-        let (Some(leaves), false) = (self.keys.0.first(), self.hashes.is_empty()) else { return };
-        let offset = self.output.offset();
-        filter::put(&mut self.output.buffer, self.output.id, offset, &self.hashes);
-        self.hashes.clear();
-        self.payload.clear();
-        Extent { offset, len: self.output.offset() - offset }.put(&mut self.payload);
-        self.filters.push(&mut self.output, 0, &leaves.open.last_key, &self.payload);
+        if !self.hashes.is_empty() {
+            let offset = self.output.offset();
+            filter::put(&mut self.output.buffer, self.output.id, offset, &self.hashes);
+            self.hashes.clear();
+            let extent = Extent { offset, len: self.output.offset() - offset };
+            self.filters.push(&mut self.output, 0, (self.leaf.last_key.clone(), extent));
+        }
     }
 
     /// Completes the run. Its file goes away again unless a manifest comes to list it.
     pub fn finish(mut self) -> Result<Arc<Run>> {
         self.write_filter();
+        self.write_leaf();
         let mut output = self.output;
-        let (keys, filters) = (self.keys.finish(&mut output), self.filters.finish(&mut output));
+        let (keys, filters) =
+            (self.keys.finish(&mut output, 1), self.filters.finish(&mut output, 0));
         let footer = Footer {
             keys,
             filters,
+            leaves: Leaves::Columns,
             count: self.count,
             file_checksum: checksum(output.checksum, &output.buffer),
         };

@@ -1,6 +1,7 @@
 //! Journals: recent writes, uncompressed, with a table in memory that finds them.
 
 pub mod gaps;
+mod packer;
 mod replay;
 mod table;
 mod writer;

@@ -3,18 +3,28 @@
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 use std::ops::{Bound, Range};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use hashbrown::HashTable;
 
 use super::{Gaps, Journal};
 use crate::error::Result;
+use crate::format::bytes::shared_len;
 use crate::format::node::Address;
 use crate::index::{Cursor, Direction};
 use crate::threads::lock;
 
 /// A gap that was seen more records ago than this is not worth checking against them.
 const MAX_GAP_AGE: usize = 4096;
+/// The heap for each record, and for each key once it is put in order, apart from the keys' bytes.
+const RECORD_BYTES: usize = 72;
+const ORDERED_KEY_BYTES: usize = 56;
+
+/// The hash table looks at both ends of a hash.
+fn spread(hash: u32) -> u64 {
+    u64::from(hash) << 32 | u64::from(hash)
+}
 
 /// How far a journal had got at some moment. It ends after a whole write.
 #[derive(Clone, Copy, Debug, Default)]
@@ -24,25 +34,53 @@ pub struct JournalEnd {
     pub seq: u64,
 }
 
-/// Records in the order of their writes, with no allocation for each.
+/// The records of one journal in the order of their writes, with no allocation for each.
 #[derive(Default)]
 pub struct RecordList {
+    position: u64,
     keys: Vec<u8>,
-    /// Where each record's key lies, and its address unless it is a tombstone.
-    records: Vec<(Range<usize>, Option<Address>)>,
+    records: Vec<Record>,
+}
+
+/// An [`Address`] without what all in a journal share, and where the record's key ends.
+#[derive(Clone, Copy, Default)]
+struct Record {
+    key_end: usize,
+    offset: u64,
+    len: u64,
+    stored: u64,
+    slot: u32,
+    is_value: bool,
 }
 
 impl RecordList {
     #[inline]
     pub fn push(&mut self, key: &[u8], address: Option<Address>) {
-        self.records.push((self.keys.len()..self.keys.len() + key.len(), address));
         self.keys.extend_from_slice(key);
+        let mut record = Record { key_end: self.keys.len(), ..Record::default() };
+        if let Some(Address { position, offset, slot, len, stored }) = address {
+            self.position = position;
+            record = Record { offset, len, stored, slot, is_value: true, ..record };
+        }
+        self.records.push(record);
+    }
+
+    #[inline]
+    pub fn key(&self, number: u32) -> &[u8] {
+        let end = |number: u32| self.records[number as usize].key_end;
+        &self.keys[number.checked_sub(1).map_or(0, end)..end(number)]
+    }
+
+    /// `None` for a tombstone.
+    #[inline]
+    pub fn address(&self, number: u32) -> Option<Address> {
+        let Record { offset, len, stored, slot, is_value, .. } = self.records[number as usize];
+        is_value.then_some(Address { position: self.position, offset, slot, len, stored })
     }
 
     #[inline]
     pub fn get(&self, number: u32) -> (&[u8], Option<Address>) {
-        let (key, address) = &self.records[number as usize];
-        (&self.keys[key.clone()], *address)
+        (self.key(number), self.address(number))
     }
 
     fn len(&self) -> u32 {
@@ -62,10 +100,11 @@ pub struct Table {
     /// For each record, the number of the one that it overrides, for snapshots.
     overridden: Vec<Option<u32>>,
     /// The hash of each key, and the number of its newest record.
-    newest: HashTable<(u64, u32)>,
+    newest: HashTable<(u32, u32)>,
     hasher: RandomState,
     /// Only cursors need this, so they bring it up to date, and puts do not pay for it.
     order: Mutex<Order>,
+    order_bytes: AtomicUsize,
     pub end: JournalEnd,
     /// These hold for the whole store, as it is at `end`.
     pub gaps: Gaps,
@@ -79,6 +118,7 @@ impl Table {
             newest: HashTable::new(),
             hasher: RandomState::new(),
             order: Mutex::default(),
+            order_bytes: 0.into(),
             end: JournalEnd { seq: first_seq - 1, ..JournalEnd::default() },
             gaps,
         }
@@ -90,10 +130,12 @@ impl Table {
             if address.is_some() {
                 self.gaps.remove(key);
             }
-            let (hash, number) = (self.hasher.hash_one(key), self.records.len());
-            let is_same =
-                |known: &(u64, u32)| known.0 == hash && self.records.get(known.1).0 == key;
-            let entry = self.newest.entry(hash, is_same, |known| known.0).or_insert((hash, number));
+            let (hash, number) = (self.hash(key), self.records.len());
+            let is_same = |known: &(u32, u32)| known.0 == hash && self.records.key(known.1) == key;
+            let entry = self
+                .newest
+                .entry(spread(hash), is_same, |known| spread(known.0))
+                .or_insert((hash, number));
             let previous = std::mem::replace(&mut entry.into_mut().1, number);
             self.overridden.push((previous != number).then_some(previous));
             self.records.push(key, address);
@@ -115,24 +157,29 @@ impl Table {
         }
     }
 
+    #[inline]
+    fn hash(&self, key: &[u8]) -> u32 {
+        self.hasher.hash_one(key) as u32
+    }
+
     /// About how much of the heap the table takes.
     pub fn memory_bytes(&self) -> usize {
-        self.records.keys.len() + 128 * self.end.records
+        self.records.keys.len() + RECORD_BYTES * self.end.records + self.order_bytes.load(Relaxed)
     }
 
     /// The entry for `key` among the first `visible` records. `Some(None)` is a tombstone.
     #[inline]
     pub fn get(&self, key: &[u8], visible: usize) -> Option<Option<Address>> {
-        let hash = self.hasher.hash_one(key);
-        let is_same = |known: &(u64, u32)| known.0 == hash && self.records.get(known.1).0 == key;
-        self.resolve(self.newest.find(hash, is_same)?.1, visible)
+        let hash = self.hash(key);
+        let is_same = |known: &(u32, u32)| known.0 == hash && self.records.key(known.1) == key;
+        self.resolve(self.newest.find(spread(hash), is_same)?.1, visible)
     }
 
     fn resolve(&self, mut number: u32, visible: usize) -> Option<Option<Address>> {
         while number as usize >= visible {
             number = self.overridden[number as usize]?;
         }
-        Some(self.records.get(number).1)
+        Some(self.records.address(number))
     }
 
     /// The number of each key's newest record, in the order of the keys.
@@ -140,9 +187,20 @@ impl Table {
         let mut is_newest = vec![true; self.end.records];
         self.overridden.iter().flatten().for_each(|&number| is_newest[number as usize] = false);
         let newest = (0..self.records.len()).filter(|&number| is_newest[number as usize]);
-        let mut keyed = Vec::from_iter(newest.map(|number| (self.records.get(number).0, number)));
+        let key = |number| self.records.key(number);
+        let shared = |len, number| shared_len(&key(0)[..len], key(number));
+        let skipped = newest
+            .clone()
+            .fold(self.records.records.first().map_or(0, |first| first.key_end), shared);
+        // Most comparisons then need not fetch the keys.
+        let start = |number| {
+            let (rest, mut start) = (&key(number)[skipped..], [0; 16]);
+            start[..rest.len().min(16)].copy_from_slice(&rest[..rest.len().min(16)]);
+            u128::from_be_bytes(start)
+        };
+        let mut keyed = Vec::from_iter(newest.map(|number| (start(number), number)));
         // This sort is the quickest for keys that were written nearly in order.
-        keyed.sort_by_key(|&(key, _)| key);
+        keyed.sort_by(|a, b| a.0.cmp(&b.0).then_with(|| key(a.1).cmp(key(b.1))));
         keyed.into_iter().map(|(_, number)| number).collect()
     }
 
@@ -150,7 +208,10 @@ impl Table {
         let mut order = lock(&self.order);
         for number in std::mem::replace(&mut order.records, self.records.len())..self.records.len()
         {
-            order.newest.insert(self.records.get(number).0.into(), number);
+            let key = self.records.key(number);
+            if order.newest.insert(key.into(), number).is_none() {
+                self.order_bytes.fetch_add(key.len() + ORDERED_KEY_BYTES, Relaxed);
+            }
         }
         order
     }
@@ -190,8 +251,7 @@ impl Cursor for TableCursor {
             }
         };
         let Some((number, address)) = next else { return Ok(false) };
-        (self.from, self.address) =
-            (Bound::Excluded(table.records.get(number).0.to_vec()), address);
+        (self.from, self.address) = (Bound::Excluded(table.records.key(number).to_vec()), address);
         Ok(true)
     }
 

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use super::packer::JournalPacker;
 use super::table::RecordList;
 use super::{Gaps, Journal};
-use crate::blocks::{BlockFile, Indexer, Packer};
+use crate::blocks::{BlockFile, Indexer};
 use crate::disk::{Disk, Folder};
 use crate::error::{Error, Result};
 use crate::format::block::Kind;
@@ -21,7 +22,7 @@ const WRITE_LEN: usize = 4 << 20;
 pub struct JournalWriter {
     pub journal: Arc<Journal>,
     len: u64,
-    packer: Packer,
+    packer: JournalPacker,
     indexer: Indexer,
     pending: RecordList,
 }
@@ -31,7 +32,7 @@ impl JournalWriter {
         let file = Arc::new(disk.create(Folder::Journal, &names::journal(header.first_seq))?);
         let first = WriteId { epoch: header.epoch, seq: header.first_seq };
         let journal = Arc::new(Journal::new(file, header.store_id, first, gaps));
-        let mut packer = Packer::for_journal();
+        let mut packer = JournalPacker::default();
         packer.blocks =
             journal.framing.control_block(0, Kind::JournalHeader, &encode_header(header));
         let indexer = Indexer::new(journal.position(), Contents::default());
@@ -51,14 +52,13 @@ impl JournalWriter {
         records: impl Iterator<Item = (RecordHead<'a>, &'a [u8])>,
     ) -> Result<()> {
         self.packer.write_header = WriteHeader { seq, synced_seq, ordinal: 0, last: false };
-        for (record, data) in records {
-            self.packer.push(&record, data)?;
+        let mut records = records.peekable();
+        while let Some((record, data)) = records.next() {
+            self.packer.push(&record, data, records.peek());
             if self.packer.blocks.len() >= WRITE_LEN {
                 self.write_blocks()?;
             }
         }
-        self.packer.write_header.last = true;
-        self.packer.finish_block()?;
         self.write_blocks()?;
         unpoisoned(self.journal.table.write()).commit(&mut self.pending, self.len);
         Ok(())

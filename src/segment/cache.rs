@@ -6,8 +6,7 @@ use std::sync::{Arc, OnceLock};
 use quick_cache::sync::{Cache, DefaultLifecycle};
 use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter};
 
-use crate::format::checksum;
-use crate::format::filter::mix;
+use crate::format::filter::{KeyHash, mix};
 use crate::format::node::Address;
 
 /// What the cache and the allocator keep for each value, about.
@@ -22,12 +21,17 @@ pub struct ValueId {
     segment: u64,
     offset: u64,
     slot: u32,
-    key_checksum: u32,
+    key_hash: u32,
 }
 
 impl ValueId {
     pub(super) fn new(segment: u64, key: &[u8], address: &Address) -> Self {
-        Self { segment, offset: address.offset, slot: address.slot, key_checksum: checksum(0, key) }
+        Self {
+            segment,
+            offset: address.offset,
+            slot: address.slot,
+            key_hash: KeyHash::of(key).0 as u32,
+        }
     }
 }
 
@@ -86,7 +90,7 @@ impl ValueCache {
     fn was_missed_lately(&self, id: &ValueId, weight: u64) -> bool {
         let create = || (0..2 * self.expected_values()).map(|_| AtomicU32::new(0)).collect();
         let misses = self.misses.get_or_init(create);
-        let hash = mix(mix(id.segment) ^ id.offset ^ u64::from(id.key_checksum) << 32);
+        let hash = mix(mix(id.segment) ^ id.offset ^ u64::from(id.key_hash) << 32);
         let tick_bytes = self.capacity / TICKS_PER_CAPACITY;
         let now = (self.missed_bytes.fetch_add(weight, Relaxed) / tick_bytes) as u16;
         let tag = (hash >> 48) as u32;
@@ -103,7 +107,7 @@ mod tests {
     fn popular_values_outlast_a_pass_over_many_others() {
         let cache = ValueCache::new(1 << 20);
         let is_hit = |offset| {
-            let id = ValueId { segment: 1, offset, slot: 0, key_checksum: 0 };
+            let id = ValueId { segment: 1, offset, slot: 0, key_hash: 0 };
             let is_hit = cache.get(&id).is_some();
             if !is_hit {
                 cache.offer(id, &[0; 1000]);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::blocks::{Encoding, PART_LEN};
+use crate::blocks::PART_LEN;
 use crate::codec::{CodecFactory, CompressionCodec, GzipCodec};
 use crate::disk::Disk;
 use crate::error::{Error, Result};
@@ -53,7 +53,7 @@ pub struct Tuning {
 impl Default for Tuning {
     fn default() -> Self {
         Self {
-            journal_bytes: 32 << 20,
+            journal_bytes: 64 << 20,
             table_bytes: 4608 << 10,
             journal_age: Duration::from_secs(30),
             part_len: PART_LEN,
@@ -75,13 +75,6 @@ pub fn default_settings() -> Settings {
         dictionary: false,
         auto_compact: true,
     }
-}
-
-/// How many bytes of small values share a block.
-pub fn block_size(settings: &Settings, encoding: &Encoding) -> usize {
-    // A dictionary supplies the context that neighbours otherwise do.
-    let default = if encoding.dictionary.is_some() { 1536 } else { 8 << 10 };
-    settings.block_size.map_or(default, |size| size as usize)
 }
 
 impl Config {

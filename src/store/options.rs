@@ -75,10 +75,10 @@ impl Options {
         self
     }
 
-    /// How many bytes of small values are compressed together, up to 1 MiB. Default: 8 KiB, or 1.5
-    /// KiB with a dictionary.
+    /// How many bytes of small values are compressed together, up to 1 MiB. Default: 8 KiB, or 1 KiB
+    /// with a dictionary.
     ///
-    /// More makes the store smaller and a get slower. 0 gives each value a block of its own.
+    /// More makes the store smaller and a get slower. With 0 each value is compressed alone.
     pub fn block_size(mut self, bytes: usize) -> Self {
         self.config.block_size = Some(bytes);
         self
@@ -227,7 +227,7 @@ impl GzStore {
     /// Opens an existing store for reading, beside any writer and any number of other readers.
     ///
     /// The handle sees every write acknowledged before it opened, and each later one within 100 ms or
-    /// at [`Self::refresh`]. It changes no file and starts no thread.
+    /// at [`Self::refresh`]. It changes no file.
     ///
     /// # Errors
     /// As for [`Self::open`], but never `Locked`, and `NotAStore` for a missing or empty folder

@@ -397,12 +397,12 @@ fn a_store_is_pruned_recompressed_damaged_and_repaired() {
     shell.run("get s 7", 1);
     shell.run("backup s copy", 1);
     let damage = &shell.json("verify s", 1)["damage"][0];
-    assert_eq!(
-        (&damage["file"], &damage["offset"], &damage["keys"]),
-        (&location["path"], &location["offset"], &json!(["7"]))
-    );
-    assert_eq!(shell.exported("export s out --format dump", 1), [499, 1]);
-    assert_eq!(shell.json("repair s", 1)["lost"], json!(["7"]));
+    assert_eq!((&damage["file"], &damage["offset"]), (&location["path"], &location["offset"]));
+    let in_block = damage["keys"].as_array().unwrap();
+    assert!(in_block.contains(&json!("7")) && in_block.len() < 10);
+    let harmed = in_block.len() as u64;
+    assert_eq!(shell.exported("export s out --format dump", 1), [500 - harmed, harmed]);
+    assert_eq!(shell.json("repair s", 1)["lost"], damage["keys"]);
     shell.run("verify s", 0);
 }
 

@@ -27,10 +27,10 @@ pub trait Engine: Sync {
 pub type Open = fn(&Path) -> Box<dyn Engine>;
 
 pub const ROWS: &[(&str, Open)] = &[
-    ("gzstore gzip", |path| gzstore(path, Options::new())),
-    ("gzstore zstd", |path| gzstore(path, Options::new().codec(ZstdCodec::default()))),
-    ("gzstore zstd+dictionary", |path| gzstore(path, Options::new().dictionary(true))),
-    ("gzstore LZ4", |path| gzstore(path, Options::new().codec(Lz4Codec))),
+    ("gzstore gzip", |path| gzstore(path, "gzip")),
+    ("gzstore zstd", |path| gzstore(path, "zstd")),
+    ("gzstore zstd+dictionary", |path| gzstore(path, "dictionary")),
+    ("gzstore LZ4", |path| gzstore(path, "lz4")),
     ("RocksDB zstd", |path| rocks(path, 4, |options| options.set_compression_type(DBCompressionType::Zstd))),
     ("RocksDB zstd, 8 KiB blocks", |path| rocks(path, 8, |options| options.set_compression_type(DBCompressionType::Zstd))),
     ("RocksDB zstd+dictionary", |path| {
@@ -54,8 +54,18 @@ pub const ROWS: &[(&str, Open)] = &[
     ("SQLite+flate2", |path| Box::new(Sqlite::open(path))),
 ];
 
-fn gzstore(path: &Path, options: Options) -> Box<dyn Engine> {
-    Box::new(options.open(path).unwrap())
+pub fn setting(name: &str) -> Options {
+    match name {
+        "gzip" => Options::new(),
+        "zstd" => Options::new().codec(ZstdCodec::default()),
+        "dictionary" => Options::new().dictionary(true),
+        "lz4" => Options::new().codec(Lz4Codec),
+        _ => panic!("there is no setting {name}"),
+    }
+}
+
+fn gzstore(path: &Path, name: &str) -> Box<dyn Engine> {
+    Box::new(setting(name).open(path).unwrap())
 }
 
 impl Engine for GzStore {

@@ -9,8 +9,9 @@ use gzstore::{Batch, GzStore};
 use rocksdb::{DB, DBCompressionType, ReadOptions, WriteBatch, WriteOptions};
 use rustix::time::{ClockId, clock_gettime};
 
+use crate::arguments::Arguments;
 use crate::corpus::Corpus;
-use crate::engines::{Engine, open_rocks};
+use crate::engines::{Engine, open_rocks, setting};
 use crate::measure::{allocated_bytes, clear, evict, warm};
 
 type Record = (Vec<u8>, Vec<u8>);
@@ -32,7 +33,7 @@ pub trait Store: Engine + Sized {
 
 impl Store for GzStore {
     fn open(path: &Path) -> Self {
-        GzStore::open(path).unwrap()
+        setting(Arguments::read().get("--setting").unwrap_or("gzip")).open(path).unwrap()
     }
 
     fn put(&self, key: &[u8], value: &[u8]) {

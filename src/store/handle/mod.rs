@@ -30,8 +30,9 @@ const MAX_ATTEMPTS: usize = 100;
 /// # Errors of writes
 /// [`Error::TooLarge`] past a limit, with nothing stored. [`Error::ReadOnly`] on a read-only
 /// handle, and [`Error::Forked`] in a child process. [`Error::Io`] if the disk fails or is full:
-/// the write may or may not have been stored, and can be tried again. Only after a failed sync do
-/// writes fail with [`Error::Poisoned`] until the store is reopened. Reads go on.
+/// the write may or may not have been stored, and can be tried again. After a failed sync, a panic
+/// of the codec, or a failure to name a committed segment, writes fail with [`Error::Poisoned`] until
+/// the store is reopened. Reads go on.
 ///
 /// # Errors of reads
 /// [`Error::Io`], or [`Error::Corrupt`] if the value is damaged. Damage never yields a wrong value,

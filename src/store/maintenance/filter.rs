@@ -5,8 +5,9 @@ use std::sync::Arc;
 use crate::blocks::{BlockFile, Packer, value};
 use crate::error::Result;
 use crate::format::block::Block;
+use crate::format::directory::Records;
 use crate::format::node::Address;
-use crate::format::record::Records;
+use crate::format::record::RecordHead;
 use crate::index::{self, Run};
 use crate::segment::Segment;
 use crate::store::read::points_at;
@@ -18,8 +19,8 @@ pub struct CompactionFilter {
     pub runs: Arc<[Arc<Run>]>,
     /// Tombstones before this offset cover no value that will be left.
     pub spent_tombstones_end: u64,
-    /// Whole blocks that inflate to this much are copied as they are. `None` to copy none.
-    pub copy_from_len: Option<usize>,
+    /// Whether blocks that are wholly alive, and at least half full, are copied as they are.
+    pub may_copy: bool,
     /// Whether live values in one part are only listed, to be packed later in the order of their keys.
     pub sorts: bool,
 }
@@ -55,16 +56,13 @@ impl CompactionFilter {
             if !keep.contains(&true) {
                 continue;
             }
-            if !keep.contains(&false)
-                && self
-                    .copy_from_len
-                    .is_some_and(|len| records.plain_len + block.content().len() >= len)
-            {
-                packer.copy(block, body, file.framing().envelope)?;
+            let is_half_full = 2 * (records.plain_len + records.extent().1) >= packer.block_size;
+            if self.may_copy && is_half_full && !keep.contains(&false) {
+                packer.copy(block, body)?;
             } else {
-                value::for_each_record(file, block, &mut buffer, |record, place, data| {
-                    if keep[place.slot as usize] { packer.push(record, data) } else { Ok(()) }
-                })?;
+                let kept = (0..).zip(&keep).filter_map(|(slot, &keep)| keep.then_some(slot));
+                let push = |record: &RecordHead<'_>, data: &[u8]| packer.push(record, data);
+                value::for_each_record(file, block, &mut records, &mut buffer, kept, push)?;
             }
         }
         Ok(Filtered { blocks: packer.finish()?, to_sort })

@@ -9,13 +9,12 @@ use super::plan::{Group, Plan, Scope};
 use super::sort;
 use crate::blocks::{BlockFile, Packer};
 use crate::error::Result;
+use crate::format::directory::Records;
 use crate::format::manifest::Usage;
 use crate::format::names::SegmentName;
-use crate::format::record::Records;
 use crate::index::Spool;
 use crate::progress::Progress;
 use crate::segment::{Segment, SegmentWriter};
-use crate::store::config::block_size;
 
 /// Packers share out a segment in slices of about this many bytes, stored and inflated.
 const SLICE_BYTES: usize = 1 << 20;
@@ -57,11 +56,10 @@ impl Maintenance {
             codec: settings.codec.clone(),
         };
         let encoding = writer.encoding();
-        let block_size = block_size(settings, &encoding);
         let mut output =
             SegmentWriter::create(&writer.disk, writer.store_id, settings, name, &encoding)?;
         let (mut spool, mut to_sort) = (Spool::new(&writer.disk), Spool::new(&writer.disk));
-        let packer = || Packer::for_segment(encoding.clone(), block_size);
+        let packer = || Packer::new(encoding.clone(), settings.block_size);
         let mut append = |mut blocks: Vec<u8>| {
             output.append(&mut blocks, &mut |key, address| {
                 if address.is_some() {
@@ -79,7 +77,7 @@ impl Maintenance {
                 segment: segment.clone(),
                 runs: runs.clone(),
                 spent_tombstones_end: if tombstones == Tombstones::Spent { planned.len } else { 0 },
-                copy_from_len: may_copy.then_some(block_size / 2),
+                may_copy,
                 sorts,
             };
             let mut reader = (&**segment as &dyn BlockFile).blocks(0..segment.meta.len)?;

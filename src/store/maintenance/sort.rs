@@ -36,9 +36,11 @@ pub fn pack_in_order(
     pool.run_in_order(next_job, |(blocks, stored)| append(blocks, stored))
 }
 
-fn pack(mut entries: Vec<Entry>, mut packer: Packer) -> Result<Vec<u8>> {
-    load(&mut entries)?;
-    for entry in entries {
+fn pack(entries: Vec<Entry>, mut packer: Packer) -> Result<Vec<u8>> {
+    let (parcel, outcome) = load(entries);
+    outcome?;
+    for entry in parcel.open() {
+        let entry = entry?;
         let Some(loaded) = &entry.loaded else {
             return Err(Error::corrupt(
                 entry.file.path(),

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
-use super::entry::{Entry, Loaded};
-use crate::blocks::value::{self, ValuePart};
+use super::Entry;
+use super::parcel::Parcel;
+use crate::blocks::{BlockFile, Body, value};
 use crate::error::Result;
 use crate::format::block::MAX_PLAIN_LEN;
+use crate::format::directory::Records;
 use crate::format::node::Address;
 use crate::segment::{Env, Lent};
 use crate::threads::{InOrder, Pool};
@@ -35,42 +37,45 @@ impl Entry {
 }
 
 /// Inflates the values that lie in one block each. After a failure it goes on with the other blocks.
-pub fn load(entries: &mut [Entry]) -> Result<()> {
-    let is_short = |entry: &&mut Entry| entry.address.len <= MAX_PLAIN_LEN as u64;
-    let mut by_address = Vec::from_iter(entries.iter_mut().filter(is_short));
-    by_address.sort_unstable_by_key(|entry| entry.address);
+pub fn load(entries: Vec<Entry>) -> (Parcel, Result<()>) {
+    let short =
+        entries.iter().zip(0..).filter(|(entry, _)| entry.address.len <= MAX_PLAIN_LEN as u64);
+    let mut by_address = Vec::from_iter(short.map(|(entry, number)| (entry.address, number)));
+    by_address.sort_unstable();
+    let mut parcel = Parcel::from_iter(entries.into_iter().map(Ok));
     let (mut outcome, mut buffer) = (Ok(()), Vec::new());
-    for group in by_address.chunk_by_mut(|a, b| share_a_block(&a.address, &b.address)) {
-        outcome = outcome.and(load_block(group, &mut buffer));
+    for group in by_address.chunk_by(|a, b| share_a_block(&a.0, &b.0)) {
+        if let Ok(first) = &parcel.entries[group[0].1].0 {
+            let file = first.file.clone();
+            outcome = outcome.and(load_block(&*file, group, &mut parcel, &mut buffer));
+        }
     }
-    outcome
+    (parcel, outcome)
 }
 
-fn load_block(group: &mut [&mut Entry], buffer: &mut Vec<u8>) -> Result<()> {
-    let (file, first) = (group[0].file.clone(), group[0].address);
+fn load_block(
+    file: &dyn BlockFile,
+    group: &[(Address, usize)],
+    parcel: &mut Parcel,
+    buffer: &mut Vec<u8>,
+) -> Result<()> {
+    let (first, _) = group[0];
     let block = file.block(first.offset, value::likely_len(&first))?;
-    if let [entry] = group {
-        let part = file.or_corrupt(first.offset, ValuePart::find(&block, &entry.key, &first, 0))?;
-        if !part.more {
-            let mut value = Vec::new();
-            value::append_part(&*file, &block, &part, &mut value)?;
-            entry.loaded =
-                Some(Loaded { value, time_ms: part.time_ms, metadata: part.metadata.to_vec() });
+    let mut records = file.or_corrupt(first.offset, Records::of(&block))?;
+    let mut body = Body::new(file, &block, buffer)?;
+    for (address, number) in group {
+        let key = parcel.entries[*number].0.as_ref().map_or(&[][..], Entry::key);
+        file.or_corrupt(first.offset, value::seek(&mut records, key, address, 0))?;
+        let record = records.current.clone();
+        if !record.has_more() {
+            let metadata = file.or_corrupt(first.offset, records.metadata())?;
+            parcel.load(*number, record.time_ms, metadata, |out| match group.len() {
+                1 => body.append(&record, out),
+                _ => body.data(&record).map(|data| out.extend_from_slice(data)),
+            })?;
         }
-        return Ok(());
     }
-    let mut wanted = group.iter_mut().peekable();
-    value::for_each_record(&*file, &block, buffer, |record, place, data| {
-        while let Some(entry) = wanted.next_if(|entry| entry.address.slot == place.slot) {
-            if entry.key == record.key
-                && entry.address.len == data.len() as u64
-                && !record.tombstone
-            {
-                entry.loaded = Some(Loaded::of(record, data));
-            }
-        }
-        Ok(())
-    })
+    Ok(())
 }
 
 /// Jobs that run in order on their reader's thread, until there is enough work to call in helpers.
@@ -125,12 +130,9 @@ impl<T: Send + 'static> Drop for Ahead<T> {
     }
 }
 
-impl Ahead<Vec<Entry>> {
-    pub fn push_entries(&mut self, work: u64, mut entries: Vec<Entry>) {
-        self.push(work, move || {
-            // An entry that is not loaded meets the failure again when its value is asked for.
-            let _ = load(&mut entries);
-            entries
-        });
+impl Ahead<Parcel> {
+    pub fn push_entries(&mut self, work: u64, entries: Vec<Entry>) {
+        // An entry that is not loaded meets the failure again when its value is asked for.
+        self.push(work, move || load(entries).0);
     }
 }

@@ -6,11 +6,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::SystemTime;
 
-use crate::blocks::BlockFile;
-use crate::blocks::value::{self, ValuePart};
+use crate::blocks::{BlockFile, Body, value};
 use crate::error::Result;
 use crate::format::node::Address;
-use crate::format::record::RecordHead;
 use crate::store::time;
 
 /// What is known of a value without inflating it.
@@ -32,8 +30,9 @@ impl Stat {
 
     pub(super) fn read(file: &dyn BlockFile, key: &[u8], address: &Address) -> Result<Self> {
         let block = file.directory(address.offset, 512)?;
-        let part = file.or_corrupt(address.offset, ValuePart::find(&block, key, address, 0))?;
-        Ok(Self::new(address.len, part.time_ms, part.metadata))
+        let mut records = value::find(file, &block, key, address, 0)?;
+        let time_ms = records.current.time_ms;
+        Ok(Self::new(address.len, time_ms, file.or_corrupt(address.offset, records.metadata())?))
     }
 }
 
@@ -57,12 +56,6 @@ pub struct Loaded {
     pub value: Vec<u8>,
     pub time_ms: i64,
     pub metadata: Vec<u8>,
-}
-
-impl Loaded {
-    pub(super) fn of(record: &RecordHead<'_>, data: &[u8]) -> Self {
-        Self { value: data.to_vec(), time_ms: record.time_ms, metadata: record.metadata.to_vec() }
-    }
 }
 
 impl Entry {
@@ -178,16 +171,17 @@ impl ValueReader {
         loop {
             let (start, offset) = self.starts[at];
             let directory = file.directory(offset, 512)?;
-            let part = file.or_corrupt(offset, ValuePart::find(&directory, key, address, start))?;
+            let part = value::find(&**file, &directory, key, address, start)?.current;
             let end = start + part.place.len as u64;
             at += 1;
-            if part.more && at == self.starts.len() {
+            if part.has_more() && at == self.starts.len() {
                 self.starts.push((end, directory.end()));
             }
             if self.position < end {
                 self.part_start = start;
                 let block = file.block(offset, directory.head.len)?;
-                return value::append_part(&**file, &block, &part, &mut self.part)
+                return Body::new(&**file, &block, &mut Vec::new())?
+                    .append(&part, &mut self.part)
                     .inspect_err(|_| self.part.clear());
             }
         }

@@ -7,8 +7,7 @@ use std::path::PathBuf;
 
 use super::ahead::{Ahead, share_a_block};
 use super::{Entry, Stat, View};
-use crate::blocks::BlockFile;
-use crate::blocks::value::{self, ValuePart};
+use crate::blocks::{BlockFile, value};
 use crate::codec::{CompressionCodec, GzipCodec};
 use crate::error::{Error, Result};
 use crate::format::node::Address;
@@ -100,8 +99,8 @@ impl View {
         ahead.push_entries(0, job);
         let mut places = missed.into_iter();
         while let Some(entries) = ahead.pop() {
-            for (entry, (_, at, id)) in entries?.into_iter().zip(&mut places) {
-                let value = values[at].insert(entry.into_pair()?.1);
+            for (entry, (_, at, id)) in entries?.open().zip(&mut places) {
+                let value = values[at].insert(entry?.into_pair()?.1);
                 if let Some(id) = id {
                     env.values.offer(id, value);
                 }
@@ -142,8 +141,8 @@ impl View {
                 return Err(Error::NotFlushed { path: file.path().into() });
             }
             let block = file.directory(address.offset, 512)?;
-            let part = file.or_corrupt(address.offset, ValuePart::find(&block, key, address, 0))?;
-            let end = if part.more { address.offset + address.stored } else { block.end() };
+            let part = value::find(file, &block, key, address, 0)?.current;
+            let end = if part.has_more() { address.offset + address.stored } else { block.end() };
             let (version, start) = (&self.version, part.place.start as u64);
             let codec =
                 version.segments[version.segment_at(address.position)?].meta.name.codec.clone();

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::ahead::{Ahead, MAX_JOB_BYTES, share_a_block};
 use super::keys::Keys;
+use super::parcel::{Arrivals, Parcel};
 use super::{Entry, View};
 use crate::error::Result;
 use crate::index::Direction;
@@ -23,8 +24,8 @@ pub struct Iter {
     // Entries pass from `keys` through `held` and `ahead` to `ready`, all in `direction`.
     keys: Keys,
     held: Option<Result<Entry>>,
-    ahead: Ahead<Vec<Entry>>,
-    ready: std::vec::IntoIter<Entry>,
+    ahead: Ahead<Parcel>,
+    ready: Arrivals,
     direction: Direction,
     /// Whether a value was asked for since the last step.
     demand: Arc<AtomicBool>,
@@ -66,7 +67,7 @@ impl Iter {
             self.demanded_work = 0;
         }
         self.demand.store(false, Relaxed);
-        if self.demanded_work > 0 && self.ready.len() == 0 {
+        if self.demanded_work > 0 && self.ready.is_empty() {
             while self.ahead.has_room() && self.start_job() {}
         }
         let mut next = self.next_found().or_else(|| self.keys.step(direction));
@@ -79,9 +80,9 @@ impl Iter {
 
     /// The first of the entries that were found ahead of need.
     fn next_found(&mut self) -> Option<Result<Entry>> {
-        if self.ready.len() == 0 {
+        if self.ready.is_empty() {
             match self.ahead.pop() {
-                Some(Ok(entries)) => self.ready = entries.into_iter(),
+                Some(Ok(entries)) => self.ready = entries.open(),
                 Some(Err(error)) => {
                     self.ahead.cancel();
                     (self.held, self.keys.finished) = (None, true);
@@ -90,7 +91,7 @@ impl Iter {
                 None => return self.held.take(),
             }
         }
-        self.ready.next().map(Ok)
+        self.ready.next()
     }
 
     fn turn_round(&mut self, direction: Direction) {

@@ -6,6 +6,7 @@ mod get;
 mod iter;
 mod keys;
 mod methods;
+mod parcel;
 mod scan;
 mod snapshot;
 mod stats;

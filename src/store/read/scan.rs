@@ -5,13 +5,14 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::ahead::Ahead;
-use super::entry::Loaded;
+use super::parcel::{Arrivals, Parcel};
 use super::{Entry, View, points_at};
-use crate::blocks::{BlockFile, BlockReader, value};
+use crate::blocks::{BlockFile, BlockReader, Body};
 use crate::error::Result;
 use crate::format::block::Block;
+use crate::format::directory::Records;
 use crate::format::node::Address;
-use crate::format::record::{Place, RecordHead, Records};
+use crate::format::record::{Place, RecordHead};
 use crate::segment::Env;
 
 /// Threads share out the blocks in jobs of up to this much heap.
@@ -26,8 +27,8 @@ pub struct Scan {
     /// The files that are left, the first of which may be under way.
     files: VecDeque<FileRange>,
     blocks: Option<BlockReader>,
-    ahead: Ahead<Vec<Result<Entry>>>,
-    ready: std::vec::IntoIter<Result<Entry>>,
+    ahead: Ahead<Parcel>,
+    ready: Arrivals,
 }
 
 #[derive(Clone)]
@@ -41,7 +42,7 @@ struct FileRange {
 impl Scan {
     pub(in crate::store) fn new(view: View) -> Self {
         if let Err(failure) = view.check() {
-            let ready = vec![Err(failure)].into_iter();
+            let ready = Parcel::from_iter([Err(failure)]).open();
             return Self { ready, ..Self::of_files(view, VecDeque::new(), None) };
         }
         let segments = view.version.segments.iter().map(|segment| FileRange {
@@ -101,13 +102,13 @@ impl Scan {
         }
         let view = self.view.clone();
         self.ahead.push(bytes, move || {
-            let (mut found, mut buffer) = (Vec::new(), Vec::new());
+            let (mut found, mut buffer) = (Parcel::default(), Vec::new());
             for block in &blocks {
                 if let Err(error) = range.collect(&view, block, &mut buffer, &mut found) {
-                    found.push(Err(error));
+                    found.push(Err(error), &[]);
                 }
             }
-            found.extend(failure.map(Err));
+            failure.into_iter().for_each(|error| found.push(Err(error), &[]));
             found
         });
         true
@@ -136,13 +137,11 @@ impl Scan {
 
 /// What a block and its entries take, as far as its directory can be read.
 fn heap_bytes(block: &Block<'_>) -> u64 {
-    let mut bytes = block.head.len;
-    if let Ok(mut records) = Records::of(block) {
-        while let Ok(Some((record, place))) = records.read() {
-            bytes += size_of::<Entry>() + record.key.len() + place.len;
-        }
-    }
-    bytes as u64
+    let of_entries = Records::of(block).map_or(0, |records| {
+        let (count, text_len) = records.extent();
+        count * (size_of::<Entry>() + 32) + text_len + records.plain_len
+    });
+    (block.head.len + of_entries) as u64
 }
 
 impl FileRange {
@@ -171,10 +170,11 @@ impl FileRange {
     /// A value in parts may be of any length, so it is passed over, and read when it is asked for.
     fn end_of_long_value(&self, view: &View, block: &Block<'_>) -> Result<Option<u64>> {
         let mut records = self.file.or_corrupt(block.offset, Records::of(block))?;
-        let first = self.file.or_corrupt(block.offset, records.read())?;
-        let Some((record, place)) = first.filter(|(record, _)| record.more) else {
+        if !self.file.or_corrupt(block.offset, records.advance())? || !records.current.has_more() {
             return Ok(None);
-        };
+        }
+        let place = records.current.place;
+        let record = self.file.or_corrupt(block.offset, records.head())?;
         let address = self.live_address(view, block, &record, place)?;
         Ok(address.map(|address| block.end().max(address.offset + address.stored)))
     }
@@ -185,30 +185,31 @@ impl FileRange {
         view: &View,
         block: &Block<'_>,
         buffer: &mut Vec<u8>,
-        found: &mut Vec<Result<Entry>>,
+        found: &mut Parcel,
     ) -> Result<()> {
-        let mut records = self.file.or_corrupt(block.offset, Records::of(block))?;
-        let mut live = Vec::new();
-        while let Some((record, place)) = self.file.or_corrupt(block.offset, records.read())? {
-            match self.live_address(view, block, &record, place)? {
-                Some(address) if record.more => {
-                    found.push(Ok(Entry::new(record.key, address, self.file.clone())))
-                }
-                Some(address) => live.push(address),
-                None => {}
+        let file = &*self.file;
+        let mut records = file.or_corrupt(block.offset, Records::of(block))?;
+        // Checked only once it is needed, as damage to dead records is no concern of a scan.
+        let (mut unchecked, mut body) = (Some(buffer), None);
+        while file.or_corrupt(block.offset, records.advance())? {
+            let numbers = records.current.clone();
+            let record = file.or_corrupt(block.offset, records.head())?;
+            let Some(address) = self.live_address(view, block, &record, numbers.place)? else {
+                continue;
+            };
+            if let Some(buffer) = unchecked.take_if(|_| !record.more) {
+                body = Some(Body::new(file, block, buffer)?);
+            }
+            let data = body.as_mut().map(|body| body.data(&numbers)).transpose()?;
+            found.push(Ok(Entry::new(&[], address, self.file.clone())), record.key);
+            if let Some(data) = data {
+                found.load(found.entries.len() - 1, record.time_ms, record.metadata, |out| {
+                    out.extend_from_slice(data);
+                    Ok(())
+                })?;
             }
         }
-        if live.is_empty() {
-            return Ok(());
-        }
-        let mut live = live.into_iter().peekable();
-        value::for_each_record(&*self.file, block, buffer, |record, place, data| {
-            if let Some(address) = live.next_if(|address| address.slot == place.slot) {
-                let entry = Entry::new(record.key, address, self.file.clone());
-                found.push(Ok(Entry { loaded: Some(Loaded::of(record, data)), ..entry }));
-            }
-            Ok(())
-        })
+        Ok(())
     }
 }
 
@@ -216,9 +217,10 @@ impl Iterator for Scan {
     type Item = Result<Entry>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        while self.ready.len() == 0 {
+        while self.ready.is_empty() {
             while self.ahead.has_room() && self.start_job() {}
-            self.ready = self.ahead.pop()?.unwrap_or_else(|panic| vec![Err(panic)]).into_iter();
+            self.ready =
+                self.ahead.pop()?.unwrap_or_else(|panic| Parcel::from_iter([Err(panic)])).open();
         }
         self.ready.next()
     }

@@ -70,7 +70,7 @@ impl Appender {
             return Err(Error::corrupt(journal.path(), 0, reason));
         }
         let (last, table) = (journal.last_write(), journal.table());
-        let entries = sorted.iter().map(|&number| table.records.get(number).0).zip(addresses);
+        let entries = sorted.iter().map(|&number| table.records.key(number)).zip(addresses);
         self.commit_writes(segment, entries, last, sorted.len() < table.end.records)?;
         version.disk().discard(Folder::Journal, &names::journal(journal.first.seq));
         Ok(())

@@ -33,7 +33,7 @@ impl<'a> Attributes<'a> {
         Self::default()
     }
 
-    /// Up to [`MAX_METADATA_LEN`] bytes of your own, which are stored uncompressed.
+    /// Up to [`MAX_METADATA_LEN`] bytes of your own.
     #[must_use]
     pub fn metadata(self, metadata: &'a (impl AsRef<[u8]> + ?Sized)) -> Self {
         Self { metadata: metadata.as_ref(), ..self }

@@ -3,12 +3,10 @@
 use std::sync::{Arc, Mutex, OnceLock};
 
 use super::batch::tombstone;
-use crate::blocks::{Encoding, Packer, value};
+use crate::blocks::{BlockFile, Encoding, Packer, value};
 use crate::error::Result;
 use crate::format::control::Settings;
-use crate::format::record::RecordHead;
 use crate::journal::Journal;
-use crate::store::config::block_size;
 use crate::threads::{InOrder, Pool, lock};
 
 /// Packers share out a journal in slices of about this many bytes.
@@ -54,11 +52,10 @@ impl Frozen {
                 bytes += address.map_or(key.len() as u64, |address| address.stored);
                 numbers.push(number);
             }
-            let (journal, encoding, settings) =
-                (journal.clone(), encoding.clone(), settings.clone());
+            let (journal, encoding, size) =
+                (journal.clone(), encoding.clone(), settings.block_size);
             slices.push(pool, move || {
-                let block_size = block_size(&settings, encoding.get());
-                pack(&journal, &numbers, Packer::for_segment(encoding.get().clone(), block_size))
+                pack(&journal, &numbers, Packer::new(encoding.get().clone(), size))
             });
         }
         drop(table);
@@ -67,20 +64,16 @@ impl Frozen {
 }
 
 fn pack(journal: &Journal, numbers: &[u32], mut packer: Packer) -> Result<Vec<u8>> {
-    let table = journal.table();
+    let (table, journal) = (journal.table(), journal as &dyn BlockFile);
     for &number in numbers {
         let (key, address) = table.records.get(number);
         let Some(address) = address else {
             packer.push(&tombstone(key), &[])?;
             continue;
         };
-        value::for_each_part(journal, key, &address, |block, part, value_offset| {
-            let data = value::uncompressed_part(journal, block, part)?;
-            let (time_ms, metadata, more) = (part.time_ms, part.metadata, part.more);
-            packer.push(
-                &RecordHead { key, tombstone: false, time_ms, metadata, value_offset, more },
-                data,
-            )
+        value::for_each_part(journal, key, &address, |body, part| {
+            let data = body.data(&part.current)?;
+            packer.push(&journal.or_corrupt(address.offset, part.head())?, data)
         })?;
     }
     packer.finish()

@@ -44,7 +44,7 @@ impl Writer {
             let mut segment =
                 SegmentWriter::create(&self.disk, self.store_id, &self.settings, name, &encoding)?;
             let address = self.append_parts(&mut segment, record, source, || {
-                Packer::for_segment(encoding.clone(), 0)
+                Packer::new(encoding.clone(), Some(0))
             })?;
             // Or other writers would wait for this at the commit.
             segment.sync()?;

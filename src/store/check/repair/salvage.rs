@@ -4,12 +4,12 @@ use crate::blocks::{BlockFile, Encoding, Packer, value};
 use crate::error::{Result, ResultExt};
 use crate::format::block::Kind;
 use crate::format::control::Settings;
+use crate::format::directory::Records;
 use crate::format::manifest::State;
 use crate::format::names::SegmentName;
-use crate::format::record::Records;
+use crate::format::record::RecordHead;
 use crate::segment::{Env, Segment, SegmentWriter};
 use crate::store::check::inspect::Inspection;
-use crate::store::config::block_size;
 
 pub struct Salvage {
     output: SegmentWriter,
@@ -35,10 +35,7 @@ impl Salvage {
         let encoding = Encoding::new(codec, dictionary);
         let settings = Settings { codec: name.codec.clone(), level, ..state.settings.clone() };
         let output = SegmentWriter::create(&env.disk, state.store_id, &settings, name, &encoding)?;
-        Ok(Self {
-            output,
-            packer: Packer::for_segment(encoding.clone(), block_size(&settings, &encoding)),
-        })
+        Ok(Self { output, packer: Packer::new(encoding, settings.block_size) })
     }
 
     /// Copies a segment's blocks as they are, or packs a journal's.
@@ -46,12 +43,12 @@ impl Salvage {
         let mut blocks = file.blocks(0..len)?;
         while let Some(block) = blocks.read_past_damage()? {
             match (block.head.kind, inspection.is_usable(block.offset)) {
-                (Kind::Records, true) => {
+                (Kind::Records | Kind::PackedRecords, true) => {
                     let body = file.or_corrupt(block.offset, block.body())?;
-                    self.packer.copy(&block, body, file.framing().envelope)?;
+                    self.packer.copy(&block, body)?;
                 }
                 // A tombstone needs only its directory.
-                (Kind::Records, false) => {
+                (Kind::Records | Kind::PackedRecords, false) => {
                     let Ok(mut records) = Records::of(&block) else { continue };
                     while let Ok(Some((record, _))) = records.read() {
                         if record.tombstone {
@@ -60,9 +57,10 @@ impl Salvage {
                     }
                 }
                 (Kind::JournalRecords, true) => {
-                    value::for_each_record(file, &block, &mut Vec::new(), |record, _, data| {
-                        self.packer.push(record, data)
-                    })?;
+                    let mut records = file.or_corrupt(block.offset, Records::of(&block))?;
+                    let push =
+                        |record: &RecordHead<'_>, data: &[u8]| self.packer.push(record, data);
+                    value::for_each_record(file, &block, &mut records, &mut Vec::new(), 0.., push)?;
                 }
                 _ => {}
             }
