@@ -41,7 +41,9 @@ pub fn find<'a>(
 
 /// How much to read at first for the block at `address`.
 pub fn likely_len(address: &Address) -> usize {
-    (address.stored as usize).clamp(4096, MAX_PLAIN_LEN)
+    // A first record that takes more than its own length is most likely alone, and not compressed.
+    let is_whole = address.slot == 0 && address.stored > address.len;
+    (address.stored as usize).clamp(if is_whole { 0 } else { 4096 }, MAX_PLAIN_LEN)
 }
 
 /// Shows `visit` those of a block's records whose slots are `wanted`, each with its data.

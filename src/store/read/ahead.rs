@@ -43,6 +43,7 @@ pub fn load(entries: Vec<Entry>) -> (Parcel, Result<()>) {
     let mut by_address = Vec::from_iter(short.map(|(entry, number)| (entry.address, number)));
     by_address.sort_unstable();
     let mut parcel = Parcel::from_iter(entries.into_iter().map(Ok));
+    parcel.reserve(by_address.iter().map(|(address, _)| address.len));
     let (mut outcome, mut buffer) = (Ok(()), Vec::new());
     for group in by_address.chunk_by(|a, b| share_a_block(&a.0, &b.0)) {
         if let Ok(first) = &parcel.entries[group[0].1].0 {

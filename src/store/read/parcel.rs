@@ -23,6 +23,11 @@ impl Parcel {
         self.entries.push((entry, [key, 0..0, 0..0]));
     }
 
+    /// Makes room for values of these lengths.
+    pub(super) fn reserve(&mut self, lengths: impl Iterator<Item = u64>) {
+        self.bytes.reserve(lengths.filter(|&len| len <= MAX_SHORT_LEN).sum::<u64>() as usize + 1);
+    }
+
     /// Gives the entry with this number the value that `append` appends.
     pub(super) fn load(
         &mut self,
