@@ -30,6 +30,7 @@
 //! |---|---|
 //! | `bzip2`, `lz4`, `lzo`, `snappy` | That codec, in pure Rust |
 //! | `zstd` | zstd and trained dictionaries; needs a C compiler |
+//! | `lz4-dictionary` | Writing LZ4 with a dictionary, which `lz4` alone reads; needs a C compiler |
 //! | `pipeline` | The module `pipeline`, for loading and exporting in bulk |
 //! | `cli` | The `gzstore` binary, and all of the above |
 

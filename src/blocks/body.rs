@@ -1,5 +1,8 @@
 //! Inflates a block's body, a frame at a time.
 
+use std::borrow::Cow;
+use std::sync::Arc;
+
 use super::{BlockFile, Encoding};
 use crate::error::Result;
 use crate::format::block::{Block, Envelope, NEWLINE_MEMBER};
@@ -13,7 +16,7 @@ pub struct Body<'a> {
     file: &'a dyn BlockFile,
     offset: u64,
     bytes: &'a [u8],
-    encoding: Option<&'a Encoding>,
+    encoding: Option<Cow<'a, Arc<Encoding>>>,
     buffer: &'a mut Vec<u8>,
     /// The frame that `buffer` starts with.
     inflated: Option<Frame>,
@@ -49,7 +52,7 @@ impl<'a> Body<'a> {
         let (frame, len) = self.frame(record)?;
         let start = record.place.start - record.frame.plain.start;
         let range = start..start + record.place.len;
-        let Some(encoding) = self.encoding else {
+        let Some(encoding) = &self.encoding else {
             self.check(frame.len() == len)?;
             return Ok(&frame[range]);
         };
@@ -67,7 +70,7 @@ impl<'a> Body<'a> {
     /// Appends the record's data to `out`, inflating no further than its end.
     #[inline]
     pub fn append(&mut self, record: &Numbers, out: &mut Vec<u8>) -> Result<()> {
-        let Some(encoding) = self.encoding.filter(|_| record.place.len > 0) else {
+        let Some(encoding) = self.encoding.as_ref().filter(|_| record.place.len > 0) else {
             let data = if self.encoding.is_some() { &[] } else { self.data(record)? };
             out.extend_from_slice(data);
             return Ok(());

@@ -15,6 +15,8 @@ use crate::format::checksum;
 pub struct Dictionary {
     pub id: u64,
     pub bytes: Arc<[u8]>,
+    /// No value that it was trained on had died before this write. 0 if that is not known.
+    pub sampled_before: u64,
 }
 
 /// Each thread's state between uses. It is taken out meanwhile, so one that fails is not used again.

@@ -42,7 +42,7 @@ pub trait BlockFile: Send + Sync {
     fn bytes(&self, offset: u64, len: usize) -> Result<Cow<'_, [u8]>>;
 
     /// How the bodies are compressed, if they are.
-    fn encoding(&self) -> Result<Option<&Encoding>>;
+    fn encoding(&self) -> Result<Option<Cow<'_, Arc<Encoding>>>>;
 }
 
 impl dyn BlockFile + '_ {

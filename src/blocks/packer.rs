@@ -14,11 +14,13 @@ pub const PART_LEN: usize = 2 << 20;
 /// Room for a record's numbers and for the directory's own fields.
 const DIRECTORY_SLACK: usize = 128;
 
-/// How many bytes of short values share a block, and are compressed together unless there is a
-/// dictionary.
+/// How many bytes of short values share a block and are compressed together, without a dictionary.
 const BLOCK_SIZE: usize = 8 << 10;
 /// A dictionary supplies the context that neighbours otherwise do, so a get need inflate only this.
 const FRAME_SIZE: usize = 1 << 10;
+/// A get checks the whole block that its frame lies in, and sums up the records before it.
+const FRAMED_BLOCK_SIZE: usize = 16 << 10;
+const MAX_FRAMED_RECORDS: usize = 64;
 /// A value of this share of a frame is worth one of its own.
 const OWN_FRAME_SHARE: usize = 3;
 
@@ -67,7 +69,7 @@ impl Packer {
         if encoding.dictionary.is_some() && encoding.envelope != Envelope::Gzip {
             let default = (FRAME_SIZE, FRAME_SIZE / OWN_FRAME_SHARE);
             frame_sizes = Some(size.map_or(default, |size| (size, size)));
-            block_size = block_size.max(BLOCK_SIZE);
+            block_size = block_size.max(FRAMED_BLOCK_SIZE);
         }
         Self {
             blocks: Vec::new(),
@@ -90,7 +92,9 @@ impl Packer {
             self.records.most_len_with(record) + DIRECTORY_SLACK > MAX_GZIP_DIRECTORY_LEN;
         let plain_len = self.framed_len + self.plain.len();
         // Tombstones on their own cost no get anything, so they fill a directory to its limit.
-        let full = self.records.len() + plain_len >= self.block_size
+        let is_crowded = self.records.count() >= MAX_FRAMED_RECORDS
+            && self.frame_sizes.is_some_and(|(size, _)| self.plain.len() >= size);
+        let full = (self.records.len() + plain_len >= self.block_size || is_crowded)
             && !(record.tombstone && plain_len == 0);
         if self.closed || alone || overflows || full {
             self.finish_block()?;

@@ -2,14 +2,14 @@
 
 use std::io::{self, Cursor, Read, Take};
 
-use lz4_flex::block::{compress_into, decompress_into, get_maximum_output_size};
+use lz4_flex::block::{self, compress_into, decompress_into, get_maximum_output_size};
 use lz4_flex::frame::FrameDecoder;
 
 use super::chunked::{ChunkDecompressor, hadoop_block_reader, hadoop_reader, hadoop_writer};
 use super::stream::{buffered, joined};
 use super::{
     BufInput, CompressionCodec, Compressor, Decompressor, Input, Output, OutputStream, append_with,
-    invalid,
+    check_len, invalid,
 };
 
 /// The most plain bytes whose worst case fits Hadoop's default buffer of 256 KiB.
@@ -18,7 +18,8 @@ const TOOL_MAGIC: &[u8] = b"\x04\x22\x4d\x18";
 
 /// LZ4 (`.lz4`) as Hadoop's `Lz4Codec` frames it. Needs the feature `lz4`.
 ///
-/// It also reads files from the `lz4` tool, which Hadoop mistakes for empty.
+/// It also reads files from the `lz4` tool, which Hadoop mistakes for empty. A store needs the
+/// feature `lz4-dictionary` to train a dictionary for it, but not to read with one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Lz4Codec;
 
@@ -51,12 +52,39 @@ impl CompressionCodec for Lz4Codec {
         }
     }
 
-    fn create_compressor(&self, _: Option<&[u8]>) -> io::Result<Box<dyn Compressor>> {
-        Ok(Box::new(Lz4Compressor))
+    fn create_compressor(&self, dictionary: Option<&[u8]>) -> io::Result<Box<dyn Compressor>> {
+        match dictionary {
+            #[cfg(feature = "lz4-dictionary")]
+            Some(bytes) => Ok(Box::new(super::lz4_dictionary::DictionaryCompressor::new(bytes)?)),
+            // A block that never refers to the dictionary is as valid as any.
+            _ => Ok(Box::new(Lz4Compressor)),
+        }
     }
 
-    fn create_decompressor(&self, _: Option<&[u8]>) -> io::Result<Box<dyn Decompressor>> {
-        Ok(Box::new(ChunkDecompressor(decode)))
+    fn create_decompressor(&self, dictionary: Option<&[u8]>) -> io::Result<Box<dyn Decompressor>> {
+        Ok(match dictionary {
+            Some(bytes) => Box::new(DictionaryDecompressor(bytes.into())),
+            None => Box::new(ChunkDecompressor(decode)),
+        })
+    }
+
+    #[cfg(feature = "lz4-dictionary")]
+    fn supports_dictionary(&self) -> bool {
+        true
+    }
+
+    #[cfg(feature = "lz4-dictionary")]
+    fn train_dictionary(&self, samples: &[Vec<u8>]) -> Option<Vec<u8>> {
+        super::lz4_dictionary::train(samples)
+    }
+}
+
+struct DictionaryDecompressor(Box<[u8]>);
+
+impl Decompressor for DictionaryDecompressor {
+    fn decompress(&mut self, input: &[u8], output: &mut [u8], _: usize) -> io::Result<()> {
+        let produced = block::decompress_into_with_dict(input, output, &self.0).map_err(invalid)?;
+        check_len(produced, output.len())
     }
 }
 

@@ -11,6 +11,8 @@ mod factory;
 mod gzip_parallel;
 #[cfg(feature = "lz4")]
 mod lz4;
+#[cfg(feature = "lz4-dictionary")]
+mod lz4_dictionary;
 #[cfg(feature = "lzo")]
 mod lzo;
 #[cfg(feature = "lzo")]
@@ -18,6 +20,8 @@ mod lzop;
 #[cfg(feature = "snappy")]
 mod snappy;
 pub(crate) mod stream;
+#[cfg(feature = "zstd")]
+mod train;
 #[cfg(feature = "zstd")]
 mod zstd;
 
@@ -149,6 +153,8 @@ pub trait CompressionCodec: Debug + Send + Sync {
     }
 
     /// A dictionary of at most 1 MiB for values like `samples`, or `None` if they do not yield one.
+    ///
+    /// The store keeps it only if it helps with values that were not among the samples.
     fn train_dictionary(&self, samples: &[Vec<u8>]) -> Option<Vec<u8>> {
         let _ = samples;
         None

@@ -13,7 +13,12 @@ use super::{
 };
 use crate::error::Result;
 
-const DICTIONARY_LEN: usize = 110 << 10;
+const DEFAULT_LEVEL: i32 = 3;
+/// The levels below the default have too small a table for the longer dictionary.
+const DICTIONARY_LENS: [usize; 2] = [128 << 10, 1 << 20];
+/// They also miss a tenth of what a dictionary has to offer a frame shorter than this, and are not
+/// much faster there. So such a frame gets the default level.
+const SHORT_FRAME_LEN: usize = 4 << 10;
 
 /// Zstandard (`.zst`), Hadoop's `ZStandardCodec`. The default level is 3. Needs the feature `zstd`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,7 +36,7 @@ impl ZstdCodec {
 
 impl Default for ZstdCodec {
     fn default() -> Self {
-        Self(3)
+        Self(DEFAULT_LEVEL)
     }
 }
 
@@ -68,12 +73,17 @@ impl CompressionCodec for ZstdCodec {
     }
 
     fn create_compressor(&self, dictionary: Option<&[u8]>) -> io::Result<Box<dyn Compressor>> {
-        let mut compressor =
-            bulk::Compressor::with_dictionary(self.0, dictionary.unwrap_or_default())?;
-        // Other tools check only zstd's own checksum. Blocks with a dictionary are too small to pay
-        // four bytes each for it.
-        compressor.include_checksum(dictionary.is_none())?;
-        Ok(Box::new(ZstdCompressor(compressor)))
+        let create = |level| {
+            let mut compressor =
+                bulk::Compressor::with_dictionary(level, dictionary.unwrap_or_default())?;
+            // Other tools check only zstd's own checksum. Frames with a dictionary are too small to
+            // pay four bytes each for it.
+            compressor.include_checksum(dictionary.is_none())?;
+            io::Result::Ok(compressor)
+        };
+        let is_quick = dictionary.is_some() && (1..DEFAULT_LEVEL).contains(&self.0);
+        let for_short = is_quick.then(|| create(DEFAULT_LEVEL)).transpose()?;
+        Ok(Box::new(ZstdCompressor { usual: create(self.0)?, for_short }))
     }
 
     fn create_decompressor(&self, dictionary: Option<&[u8]>) -> io::Result<Box<dyn Decompressor>> {
@@ -95,20 +105,23 @@ impl CompressionCodec for ZstdCodec {
     }
 
     fn train_dictionary(&self, samples: &[Vec<u8>]) -> Option<Vec<u8>> {
-        // Each segment carries the dictionary, so it must stay small beside what it describes.
-        let len = DICTIONARY_LEN.min(samples.iter().map(Vec::len).sum::<usize>() / 16);
-        zstd::dict::from_samples(samples, len).ok()
+        let max_len = DICTIONARY_LENS[usize::from(self.0 >= DEFAULT_LEVEL)];
+        super::train::train(samples, max_len, self.0.max(DEFAULT_LEVEL))
     }
 }
 
-struct ZstdCompressor(bulk::Compressor<'static>);
+struct ZstdCompressor {
+    usual: bulk::Compressor<'static>,
+    for_short: Option<bulk::Compressor<'static>>,
+}
 
 impl Compressor for ZstdCompressor {
     fn compress(&mut self, input: &[u8], output: &mut Vec<u8>) -> io::Result<()> {
         output.reserve(zstd_safe::compress_bound(input.len()));
         let mut tail = Cursor::new(output);
         tail.set_position(tail.get_ref().len() as u64);
-        self.0.compress_to_buffer(input, &mut tail).map(drop)
+        let for_short = self.for_short.as_mut().filter(|_| input.len() < SHORT_FRAME_LEN);
+        for_short.unwrap_or(&mut self.usual).compress_to_buffer(input, &mut tail).map(drop)
     }
 }
 

@@ -6,7 +6,7 @@ use super::bytes::Reader;
 use super::control::{JournalHeader, MAX_BLOCK_SIZE, Mark, SegmentHeader, Settings};
 use super::filter::{KeyHash, mix};
 use super::history::WriteId;
-use super::manifest::{Contents, Manifest, SegmentMeta, State, Usage};
+use super::manifest::{Contents, Manifest, SegmentMeta, State};
 use super::names::{MAX_CODEC_NAME_LEN, SegmentName};
 use super::node::Address;
 use super::record::MAX_SEQ;
@@ -83,9 +83,10 @@ pub fn manifest(input: &mut Reader<'_>) -> Parsed<Manifest> {
     let mut segments = Vec::new();
     for (name, id, level, dictionary_id, len, seq, sealed, contents) in take_list::<Segment>(input)?
     {
-        let (mark, live) = (new_mark(store_id, id, seq, sealed), Usage::default());
+        let mark = new_mark(store_id, id, seq, sealed);
         state.history.push(mark.write);
-        segments.push(SegmentMeta { name, level, dictionary_id, len, mark, contents, live });
+        let unknown = SegmentMeta::new(name, store_id, id);
+        segments.push(SegmentMeta { level, dictionary_id, len, mark, contents, ..unknown });
     }
     let manifest = Manifest { state, segments, runs: take_list(input)? };
     manifest.validate().map(|()| manifest)

@@ -38,8 +38,8 @@ pub struct State {
     pub marks: u64,
     /// The writes up to this one have been synced, so the journals must reach it.
     pub synced_seq: u64,
-    /// The dictionary since whose training no value has died, or 0.
-    pub clean_dictionary: u64,
+    /// No write in the segments after this one has replaced or deleted a value.
+    pub last_death: u64,
     /// The fingerprints of the segments that the last compaction replaced.
     pub replaced: Vec<u64>,
     /// Whether the segments' `live` counts are known, which they are not in format 1.
@@ -54,7 +54,7 @@ impl State {
             history: History::default(),
             marks: 0,
             synced_seq: 0,
-            clean_dictionary: 0,
+            last_death: 0,
             replaced: Vec::new(),
             counted: true,
         }
@@ -67,6 +67,8 @@ pub struct SegmentMeta {
     pub name: SegmentName,
     pub level: Option<i32>,
     pub dictionary_id: u64,
+    /// No value that the dictionary was trained on had died before this write. 0 if that is not known.
+    pub sampled_before: u64,
     /// Where the last mark ends. Everything before is synced and indexed.
     pub len: u64,
     pub mark: Mark,
@@ -129,6 +131,7 @@ impl SegmentMeta {
             name,
             level: None,
             dictionary_id: 0,
+            sampled_before: 0,
             len: 0,
             mark: Mark { store_id, segment_id, ..Mark::default() },
             contents: Contents::default(),

@@ -100,7 +100,7 @@ impl BlockFile for Journal {
         }
     }
 
-    fn encoding(&self) -> Result<Option<&Encoding>> {
+    fn encoding(&self) -> Result<Option<Cow<'_, Arc<Encoding>>>> {
         Ok(None)
     }
 }

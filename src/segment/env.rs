@@ -1,6 +1,6 @@
 //! What all of a store's segments share.
 
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex};
 
 use quick_cache::sync::Cache;
 
@@ -16,6 +16,8 @@ use crate::threads::lock;
 
 /// A map needs no open file, so this limits only the segments that are being read without one.
 const MAX_OPEN_FILES: usize = 32;
+/// A store may have one for each segment, and each thread that reads keeps a copy.
+const MAX_DICTIONARIES: usize = 48;
 
 /// A store's folder and codecs, with caches of its open files, dictionaries and values.
 pub struct Env {
@@ -26,7 +28,9 @@ pub struct Env {
     pub threads: usize,
     /// By their segments' fingerprints.
     pub(super) open_files: Cache<u64, Arc<File>>,
-    encodings: Mutex<Vec<Weak<Encoding>>>,
+    /// One for each codec, and some with dictionaries by the identities of those.
+    encodings: Mutex<Vec<Arc<Encoding>>>,
+    with_dictionaries: Cache<u64, Arc<Encoding>>,
 }
 
 impl Env {
@@ -39,30 +43,33 @@ impl Env {
             threads,
             open_files: Cache::new(MAX_OPEN_FILES),
             encodings: Mutex::default(),
+            with_dictionaries: Cache::new(MAX_DICTIONARIES),
         })
     }
 
-    /// What decompresses the blocks of a segment. Segments that agree share one.
-    pub(super) fn encoding(
+    /// What decompresses blocks of this codec that have no dictionary.
+    pub(super) fn encoding(&self, codec: &str) -> Result<Arc<Encoding>> {
+        let mut encodings = lock(&self.encodings);
+        if let Some(known) = encodings.iter().find(|known| known.codec.name() == codec) {
+            return Ok(known.clone());
+        }
+        let encoding = Encoding::new(self.codecs.by_name(codec)?, None);
+        encodings.push(encoding.clone());
+        Ok(encoding)
+    }
+
+    #[inline]
+    pub(super) fn encoding_with_dictionary(
         &self,
         meta: &SegmentMeta,
         open: impl FnOnce() -> Result<Arc<File>>,
     ) -> Result<Arc<Encoding>> {
-        let fits = |known: &Arc<Encoding>| {
-            known.codec.name() == meta.name.codec && known.dictionary_id() == meta.dictionary_id
-        };
-        if let Some(known) = lock(&self.encodings).iter().filter_map(Weak::upgrade).find(fits) {
-            return Ok(known);
-        }
-        let dictionary = match meta.dictionary_id {
-            0 => None,
-            id => Some(Dictionary { id, bytes: self.dictionary(open()?, meta)? }),
-        };
-        let encoding = Encoding::new(self.codecs.by_name(&meta.name.codec)?, dictionary);
-        let mut encodings = lock(&self.encodings);
-        encodings.retain(|known| known.strong_count() > 0);
-        encodings.push(Arc::downgrade(&encoding));
-        Ok(encoding)
+        let id = meta.dictionary_id;
+        self.with_dictionaries.get_or_insert_with(&id, || {
+            let dictionary =
+                Dictionary { id, bytes: self.dictionary(open()?, meta)?, sampled_before: 0 };
+            Ok(Encoding::new(self.codecs.by_name(&meta.name.codec)?, Some(dictionary)))
+        })
     }
 
     /// Reads a segment's dictionary, from another segment that carries it if this copy is damaged.

@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 use super::cache::ValueId;
 use super::env::Env;
 use super::probe::{self, Likeness};
-use crate::blocks::{BlockFile, Encoding};
+use crate::blocks::{BlockFile, Dictionary, Encoding};
 use crate::disk::{File, Folder, Map};
 use crate::error::{Error, Result, ResultExt};
 use crate::format::block::Framing;
@@ -39,6 +39,7 @@ struct Backing {
     map: OnceLock<Option<Arc<Map>>>,
     /// A map from before the segment grew. It serves on, as a new one must fault its pages in again.
     earlier_map: Option<Arc<Map>>,
+    /// Only one without a dictionary is held here.
     encoding: OnceLock<Arc<Encoding>>,
 }
 
@@ -93,6 +94,11 @@ impl Segment {
     #[inline]
     pub fn value_id(&self, key: &[u8], address: &Address) -> ValueId {
         ValueId::new(self.backing.cache_id, key, address)
+    }
+
+    pub fn dictionary(&self) -> Result<Option<Dictionary>> {
+        let loaded = self.encoding()?.and_then(|encoding| encoding.dictionary.clone());
+        Ok(loaded.map(|loaded| Dictionary { sampled_before: self.meta.sampled_before, ..loaded }))
     }
 
     /// Keeps the bytes readable whatever becomes of the file's name. A map does that without a file
@@ -205,11 +211,17 @@ impl BlockFile for Segment {
     }
 
     #[inline]
-    fn encoding(&self) -> Result<Option<&Encoding>> {
-        if let Some(encoding) = self.backing.encoding.get() {
-            return Ok(Some(encoding));
-        }
-        let encoding = self.backing.env.encoding(&self.meta, || self.file())?;
-        Ok(Some(self.backing.encoding.get_or_init(|| encoding)))
+    fn encoding(&self) -> Result<Option<Cow<'_, Arc<Encoding>>>> {
+        let (env, held) = (&self.backing.env, &self.backing.encoding);
+        Ok(Some(match held.get() {
+            Some(encoding) => Cow::Borrowed(encoding),
+            None if self.meta.dictionary_id != 0 => {
+                Cow::Owned(env.encoding_with_dictionary(&self.meta, || self.file())?)
+            }
+            None => {
+                let encoding = env.encoding(&self.meta.name.codec)?;
+                Cow::Borrowed(held.get_or_init(|| encoding))
+            }
+        }))
     }
 }

@@ -37,6 +37,7 @@ impl SegmentWriter {
         let meta = SegmentMeta {
             level: settings.level,
             dictionary_id,
+            sampled_before: encoding.dictionary.as_ref().map_or(0, |it| it.sampled_before),
             ..SegmentMeta::new(name, store_id, segment_id)
         };
         let (file, draft) = TempName::create(disk, Folder::Segments, names::draft(segment_id))?;

@@ -13,6 +13,8 @@ use crate::segment::Env;
 use crate::threads::cores;
 
 const DEFAULT_CACHE_SIZE: usize = 32 << 20;
+/// With a dictionary, zstd's first level beats gzip's size by a quarter.
+const DICTIONARY_LEVEL: i32 = 1;
 
 /// The options of one `open`. `None` keeps what the store remembers.
 #[derive(Clone, Debug, Default)]
@@ -44,7 +46,7 @@ pub struct Tuning {
     pub stream_threshold: usize,
     /// How long a write may wait before a sync starts.
     pub sync_delay: Duration,
-    /// A dictionary is trained once the values come to this many bytes.
+    /// A dictionary is tried once the values come to this many bytes, and never more often.
     pub training_bytes: u64,
     /// Less dead space than this is not worth a background compaction.
     pub min_dead_bytes: u64,
@@ -94,7 +96,9 @@ impl Config {
             ));
         }
         if self.dictionary == Some(true) && !codec.supports_dictionary() {
-            return invalid(format!("{name} cannot use a dictionary; zstd can"));
+            return invalid(format!(
+                "{name} cannot use a dictionary; zstd can, and lz4 with the feature `lz4-dictionary`"
+            ));
         }
         if let Some(size) = self.block_size.filter(|&size| size > MAX_BLOCK_SIZE as usize) {
             return invalid(format!(
@@ -119,12 +123,13 @@ impl Config {
     fn choose_codec(&self, remembered: &Settings) -> Result<Arc<dyn CompressionCodec>> {
         let (codec, level) = match &self.codec {
             Some(codec) => (codec.clone(), self.level),
-            None => match self.codecs.by_name(&remembered.codec)? {
-                codec if self.dictionary == Some(true) && !codec.supports_dictionary() => {
-                    (self.codecs.by_name("zstd")?, self.level)
-                }
-                codec => (codec, self.level.or(remembered.level)),
-            },
+            None if self.dictionary == Some(true)
+                && !remembered.dictionary
+                && remembered.codec != "zstd" =>
+            {
+                (self.codecs.by_name("zstd")?, self.level.or(Some(DICTIONARY_LEVEL)))
+            }
+            None => (self.codecs.by_name(&remembered.codec)?, self.level.or(remembered.level)),
         };
         match level {
             Some(level) if codec.level() != Some(level) => codec.with_level(level),

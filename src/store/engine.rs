@@ -73,7 +73,6 @@ impl Engine {
             std::mem::forget((self.writer.clone(), std::mem::take(&mut self.threads)));
             return Ok(());
         }
-        self.maintenance.train_before_close();
         let flushed = self.writer.flush();
         self.writer.update(|backlog| backlog.closing = true);
         for thread in self.threads.drain(..) {

@@ -16,6 +16,7 @@ mod read;
 #[cfg(test)]
 mod tests;
 mod time;
+mod training;
 mod version;
 mod write;
 

@@ -66,10 +66,10 @@ impl Options {
         self
     }
 
-    /// Whether to train a dictionary on the first values and compress with it. Default: no.
+    /// Whether to compress with dictionaries that are trained as the values come. Default: no.
     ///
-    /// Unless a codec is given, this selects zstd, which needs the feature `zstd`. A dictionary
-    /// holds pieces of values, so [`GzStore::compact`] replaces it once any value has died.
+    /// Unless a codec is given, this selects zstd at level 1, which needs the feature `zstd`. A
+    /// dictionary holds pieces of values, so [`GzStore::compact`] replaces it once any value has died.
     pub fn dictionary(mut self, on: bool) -> Self {
         self.config.dictionary = Some(on);
         self

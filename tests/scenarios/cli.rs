@@ -367,7 +367,10 @@ fn a_dump_loses_nothing_and_a_cut_one_is_noticed() {
 fn a_store_is_pruned_recompressed_damaged_and_repaired() {
     let shell = Shell::with(&[]);
     let store = shell.store("s");
-    (0..500).for_each(|number| store.put(number.to_string(), text(number, 3000)).unwrap());
+    (0..500).for_each(|number| {
+        let value = [noise(number % 7, 1000), text(number, 2000)].concat();
+        store.put(number.to_string(), value).unwrap()
+    });
     store
         .put_with(
             "old",
@@ -388,6 +391,10 @@ fn a_store_is_pruned_recompressed_damaged_and_repaired() {
         (&json!(["zstd"]), &json!(true), &json!(500))
     );
     assert!(shell.run("dictionary s", 0).out.starts_with(b"\x37\xa4\x30\xec"));
+    let segment = segments(shell.path("s")).pop().unwrap();
+    let own = shell.run(&format!("dictionary s {}", segment.display()), 0).out;
+    assert!(own == shell.run("dictionary s", 0).out);
+    assert!(shell.run("dictionary s other.zst", 2).err.contains("no segment"));
     assert_eq!(shell.json("verify s", 0)["damage"], json!([]));
 
     let location = shell.json("locate s 7", 0);

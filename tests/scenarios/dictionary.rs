@@ -1,3 +1,6 @@
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
 use gzstore::codec::ZstdCodec;
 use gzstore::{GzStore, Options};
 
@@ -14,6 +17,23 @@ fn load(store: &GzStore, site: u64, numbers: std::ops::Range<u64>) {
     numbers.for_each(|number| {
         store.put(format!("{site}/{number:05}"), document(site, number)).unwrap()
     });
+}
+
+/// What the `zstd` tool makes of the segments, each with its own dictionary.
+fn print_with_zstd(store: &GzStore, root: &Path, scratch: &Path) -> Vec<u8> {
+    let path = scratch.join("dictionary");
+    let print = |segment: PathBuf| match store.dictionary_of(&segment).unwrap() {
+        Some(dictionary) => {
+            std::fs::write(&path, dictionary).unwrap();
+            tool(&["zstd", "-qdc", "-D", path.to_str().unwrap()], &[segment])
+        }
+        None => tool(&["zstd", "-qdc"], &[segment]),
+    };
+    segments(root).into_iter().flat_map(print).collect()
+}
+
+fn dictionaries(store: &GzStore, root: &TempDir) -> BTreeSet<Vec<u8>> {
+    segments(root).iter().filter_map(|segment| store.dictionary_of(segment).unwrap()).collect()
 }
 
 #[test]
@@ -35,9 +55,7 @@ fn one_option_trains_a_dictionary_that_the_segments_carry() {
     assert!(growth < 600_000, "3 MB of documents took {growth} bytes");
     assert!(store.dictionary().unwrap().unwrap() == dictionary);
 
-    let path = scratch.path().join("dictionary");
-    std::fs::write(&path, dictionary).unwrap();
-    let printed = tool(&["zstd", "-qdc", "-D", path.to_str().unwrap()], &segments(&root));
+    let printed = print_with_zstd(&store, root.path(), scratch.path());
     let line = |number| {
         [
             document(100, number),
@@ -100,4 +118,62 @@ fn a_deleted_value_leaves_the_dictionary_at_compact() {
         assert!(store.dictionary().unwrap().unwrap() == dictionary);
         assert_eq!(segments(&root), before);
     }
+}
+
+#[test]
+fn dictionaries_follow_the_data_and_compaction_leaves_each_with_its_values() {
+    let (root, scratch) = (folder(), folder());
+    let store = Options::new().dictionary(true).threads(0).open(&root).unwrap();
+    for (site, numbers) in [(100, 0..3000), (100, 3000..6000), (200, 0..3000), (300, 0..3000)] {
+        load(&store, site, numbers);
+        store.flush().unwrap();
+    }
+    let fits = || {
+        let stats = store.stats().unwrap();
+        assert!(stats.stored_bytes < stats.raw_bytes / 20, "{stats:?}");
+    };
+    fits();
+    let before = dictionaries(&store, &root);
+    assert_eq!(before.len(), 3, "one for each site");
+    let printed = print_with_zstd(&store, root.path(), scratch.path());
+    assert!(printed.ends_with(&[&document(300, 2999)[..], b"\n"].concat()));
+
+    store.compact().unwrap();
+    assert!(dictionaries(&store, &root) == before);
+    // None may stay once a value has died, whichever of them was trained on it.
+    store.retain(|key, _| !key.starts_with(b"200")).unwrap();
+    store.compact().unwrap();
+    assert!(dictionaries(&store, &root).is_disjoint(&before));
+    fits();
+    // Nor may the next be trained on what was sampled before.
+    load(&store, 400, 0..3000);
+    store.flush().unwrap();
+    assert!(!any_file_has(&root, &noise(200, 1500)[700..732]));
+    assert!(store.dictionary_of("00000099.zst").is_err());
+}
+
+#[test]
+fn where_no_dictionary_helps_none_is_kept_and_compact_rewrites_nothing() {
+    let root = folder();
+    let store = Options::new().dictionary(true).threads(0).open(&root).unwrap();
+    fill(&store, "noise", 20_000, 1);
+    store.flush().unwrap();
+    let before = files(root.path().join("segments"));
+    store.compact().unwrap();
+    assert!(store.dictionary().unwrap().is_none());
+    assert!(files(root.path().join("segments")) == before);
+}
+
+#[cfg(feature = "lz4-dictionary")]
+#[test]
+fn lz4_takes_a_dictionary_and_a_plain_open_keeps_both() {
+    let root = folder();
+    let options = Options::new().codec(gzstore::codec::Lz4Codec).dictionary(true);
+    load(&options.open(&root).unwrap(), 100, 0..3000);
+    let store = Options::new().dictionary(true).open(&root).unwrap();
+    load(&store, 100, 3000..4000);
+    store.flush().unwrap();
+    let stats = store.stats().unwrap();
+    assert!(stats.codecs == ["lz4"] && stats.stored_bytes < stats.raw_bytes / 10, "{stats:?}");
+    assert!(contents(&store).into_values().eq((0..4000).map(|number| document(100, number))));
 }

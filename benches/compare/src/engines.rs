@@ -31,6 +31,7 @@ pub const ROWS: &[(&str, Open)] = &[
     ("gzstore zstd", |path| gzstore(path, "zstd")),
     ("gzstore zstd+dictionary", |path| gzstore(path, "dictionary")),
     ("gzstore LZ4", |path| gzstore(path, "lz4")),
+    ("gzstore LZ4+dictionary", |path| gzstore(path, "lz4-dictionary")),
     ("RocksDB zstd", |path| rocks(path, 4, |options| options.set_compression_type(DBCompressionType::Zstd))),
     ("RocksDB zstd, 8 KiB blocks", |path| rocks(path, 8, |options| options.set_compression_type(DBCompressionType::Zstd))),
     ("RocksDB zstd+dictionary", |path| {
@@ -47,6 +48,7 @@ pub const ROWS: &[(&str, Open)] = &[
             options.set_blob_compression_type(DBCompressionType::Zstd);
         })
     }),
+    ("RocksDB LZ4", |path| rocks(path, 4, |options| options.set_compression_type(DBCompressionType::Lz4))),
     ("RocksDB default", |path| rocks(path, 4, |_| {})),
     ("fjall", fjall),
     ("redb+flate2", |path| Box::new(redb::Database::create(path.join("data")).unwrap())),
@@ -59,6 +61,7 @@ pub fn setting(name: &str) -> Options {
         "gzip" => Options::new(),
         "zstd" => Options::new().codec(ZstdCodec::default()),
         "dictionary" => Options::new().dictionary(true),
+        "lz4-dictionary" => Options::new().codec(Lz4Codec).dictionary(true),
         "lz4" => Options::new().codec(Lz4Codec),
         _ => panic!("there is no setting {name}"),
     }

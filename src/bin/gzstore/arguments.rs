@@ -83,8 +83,12 @@ pub enum Command {
         #[arg(long, value_name = "BACKUP")]
         from: Option<PathBuf>,
     },
-    /// Write the store's dictionary to standard output, for zstd -D
-    Dictionary { store: PathBuf },
+    /// Write a segment's dictionary to standard output, for zstd -D
+    Dictionary {
+        store: PathBuf,
+        /// A file in STORE/segments [default: the newest that has a dictionary]
+        segment: Option<PathBuf>,
+    },
     /// Compress a file with any of Hadoop's codecs
     Compress {
         #[command(flatten)]
@@ -133,7 +137,7 @@ pub struct EncodingArgs {
     /// The codec's compression level [default: the store's, or with --codec that codec's usual one]
     #[arg(long, allow_negative_numbers = true)]
     level: Option<i32>,
-    /// Compress with zstd and a dictionary trained on the values
+    /// Compress with dictionaries trained on the values, and with zstd unless --codec says lz4
     #[arg(long)]
     pub dictionary: bool,
 }

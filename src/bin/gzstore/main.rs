@@ -43,7 +43,9 @@ fn run(command: Command, console: Console) -> CommandResult {
         }
         Command::Verify { store } => maintenance::verify(&store, console),
         Command::Repair { store, from } => maintenance::repair(&store, from.as_deref(), console),
-        Command::Dictionary { store } => maintenance::dictionary(&store),
+        Command::Dictionary { store, segment } => {
+            maintenance::dictionary(&store, segment.as_deref())
+        }
         Command::Compress { files, level } => convert::compress(&files, level, console),
         Command::Decompress { files, level: _ } => convert::decompress(&files, console),
     }

@@ -121,12 +121,13 @@ pub fn repair(store: &Path, backup: Option<&Path>, console: Console) -> CommandR
     Ok(Exit::success_if(report.damage.is_empty()))
 }
 
-pub fn dictionary(store: &Path) -> CommandResult {
-    let Some(dictionary) = GzStore::open_read_only(store)?.dictionary()? else {
-        warn(format_args!(
-            "{} has no dictionary; `compact --dictionary` trains one",
-            store.display()
-        ));
+pub fn dictionary(path: &Path, segment: Option<&Path>) -> CommandResult {
+    let store = GzStore::open_read_only(path)?;
+    let found =
+        segment.map_or_else(|| store.dictionary(), |segment| store.dictionary_of(segment))?;
+    let Some(dictionary) = found else {
+        let path = segment.unwrap_or(path).display();
+        warn(format_args!("{path} has no dictionary; `compact --dictionary` trains one"));
         return Ok(Exit::Incomplete);
     };
     io::stdout().write_all(&dictionary)?;

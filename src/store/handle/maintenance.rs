@@ -16,12 +16,12 @@ const DELETES_PER_WRITE: usize = 256;
 /// Maintenance. The methods that take a [`Progress`] can be watched, and cancelled with
 /// [`Error::Cancelled`](crate::Error::Cancelled).
 impl GzStore {
-    /// Rewrites the segments that hold dead records, or that do not have the store's present codec,
-    /// level and dictionary. Clean segments are left alone.
+    /// Rewrites the segments that hold dead records, or that do not have the store's present codec
+    /// and level, or a dictionary if it uses them. Clean segments are left alone.
     ///
     /// It is crash-safe, and needs spare disk for one segment and the index. Afterwards no file has
     /// a byte of a record that was deleted or overwritten before the call. A dictionary holds pieces
-    /// of values, so if any has died since it was trained, a new one is, and every segment moves to it.
+    /// of values, so each is replaced that was trained before the last value died.
     ///
     /// # Errors
     /// [`Error::Corrupt`](crate::Error::Corrupt) if a segment is damaged. That one is kept and the
@@ -38,8 +38,8 @@ impl GzStore {
         self.engine()?.maintenance.compact(Scope::Needed, progress)
     }
 
-    /// [`Self::compact`] for every segment, clean or not, with a new dictionary trained on the live
-    /// values if the store uses one. It sorts each segment by key, which makes ranges faster.
+    /// [`Self::compact`] for every segment, clean or not, with new and larger dictionaries if the
+    /// store uses them. It sorts each segment by key, which makes ranges faster.
     ///
     /// # Errors
     /// As for [`Self::compact`].

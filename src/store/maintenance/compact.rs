@@ -5,19 +5,22 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use super::Maintenance;
 use super::jobs::Schedule;
-use super::plan::{Group, Plan, Scope, has_codec};
+use super::plan::{Group, Plan, Scope};
 use super::rewrite::Tombstones;
+use crate::blocks::Encoding;
 use crate::error::Result;
 use crate::progress::Progress;
 use crate::threads::lock;
 
 impl Maintenance {
     fn plan(&self, scope: Scope) -> Plan {
+        let version = self.version();
         Plan {
-            segments: self.version().segments.iter().map(|segment| segment.meta.clone()).collect(),
+            last_death: version.state.last_death,
+            segments: version.segments.iter().map(|segment| segment.meta.clone()).collect(),
             scope,
             settings: self.writer.settings.clone(),
-            dictionary_id: self.writer.encoding().dictionary_id(),
+            dictionary_id: self.writer.trainer.encoding().dictionary_id(),
             segment_limit: self.writer.segment_limit,
             // Read after the segments, so that a fence set meanwhile lies after all of them.
             fences: lock(&self.fences).clone(),
@@ -29,7 +32,7 @@ impl Maintenance {
         if !self.writer.settings.auto_compact {
             return Ok(());
         }
-        let plan = self.plan(Scope::Needed);
+        let plan = self.plan(Scope::Background);
         let groups = plan.background_groups(self.writer.tuning.min_dead_bytes, &schedule.damaged);
         let overdue = plan.is_overdue();
         let go_on =
@@ -42,9 +45,10 @@ impl Maintenance {
         let mut schedule = self.take_turn();
         self.with_sound_index(|| {
             self.writer.flush()?;
-            if self.needs_new_dictionary(scope) {
-                self.train()?;
-                // A journal may have taken the old dictionary meanwhile.
+            if self.writer.settings.dictionary {
+                // A dictionary holds pieces of the values that it was trained on.
+                self.writer.trainer.forget_through(self.version().state.last_death);
+                // A journal may have taken the old one meanwhile.
                 self.writer.flush()?;
             }
             let plan = self.plan(scope);
@@ -65,15 +69,6 @@ impl Maintenance {
         Ok(())
     }
 
-    fn needs_new_dictionary(&self, scope: Scope) -> bool {
-        let (settings, version) = (&self.writer.settings, self.version());
-        let in_use = self.writer.encoding().dictionary_id();
-        // A dictionary holds pieces of the values that it was trained on.
-        let may_hold_dead_values = in_use != 0 && in_use != version.state.clean_dictionary;
-        let moving = version.segments.iter().any(|segment| !has_codec(&segment.meta, settings));
-        settings.dictionary && (scope == Scope::Everything || may_hold_dead_values || moving)
-    }
-
     /// Rewrites groups of segments, oldest first. Damage stops only the segments that have it, which
     /// are added to `damaged`.
     fn rewrite_all(
@@ -91,7 +86,8 @@ impl Maintenance {
                 .map(|meta| meta.len)
                 .sum(),
         );
-        let mut first_damage = None;
+        let (trainer, mut first_damage) = (&self.writer.trainer, None);
+        let mut trained = Encoding::new(trainer.encoding().codec.clone(), None);
         // No segment before this one holds a value that was dead when the plan was made.
         let mut purged = 0;
         let mut pending = Vec::from_iter(groups.iter().rev().cloned());
@@ -105,7 +101,8 @@ impl Maintenance {
             let rebuilds = || self.writer.catalog.index_rebuilds.load(SeqCst);
             let before = rebuilds();
             let index_failed = || self.version().index.is_damaged() || rebuilds() != before;
-            match self.rewrite(plan, group.clone(), tombstones, progress) {
+            let encoding = self.encoding_for(plan, group.clone(), &mut trained)?;
+            match self.rewrite(plan, group.clone(), tombstones, encoding, progress) {
                 Ok(()) if tombstones == Tombstones::Spent => purged = group.end,
                 Ok(()) => {}
                 Err(error) if !error.is_corrupt() || index_failed() => {
@@ -118,6 +115,11 @@ impl Maintenance {
                 }
             }
             self.merge_due(None)?;
+        }
+        let is_replaced =
+            plan.scope == Scope::Everything || trainer.encoding().dictionary.is_none();
+        if trained.dictionary.is_some() && is_replaced {
+            trainer.set_encoding(trained);
         }
         first_damage.map_or(Ok(()), Err)
     }

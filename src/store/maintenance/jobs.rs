@@ -24,9 +24,8 @@ pub struct Maintenance {
     failure: Mutex<Option<Error>>,
 }
 
+#[derive(Default)]
 pub(super) struct Schedule {
-    /// The length of all values at which to try training a dictionary.
-    pub train_at_bytes: u64,
     /// The segments in which background compaction met damage, and which it now leaves alone.
     pub damaged: BTreeSet<u64>,
 }
@@ -48,11 +47,9 @@ impl Drop for Fence<'_> {
 
 impl Maintenance {
     pub fn new(writer: Arc<Writer>) -> Self {
-        let schedule =
-            Schedule { train_at_bytes: writer.tuning.training_bytes, damaged: BTreeSet::new() };
         Self {
             writer,
-            turn: Mutex::new(schedule),
+            turn: Mutex::default(),
             waiting: 0.into(),
             fences: Mutex::default(),
             failure: Mutex::default(),
@@ -100,7 +97,6 @@ impl Maintenance {
     pub fn run_due_jobs(&self) {
         let Ok(mut schedule) = self.turn.try_lock() else { return };
         let outcome = self.with_sound_index(|| {
-            self.train_if_due(&mut schedule)?;
             self.merge_due(None)?;
             self.reclaim_if_due(&mut schedule)
         });

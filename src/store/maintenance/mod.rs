@@ -1,4 +1,4 @@
-//! Work that keeps a store small and fast: merging runs, training a dictionary, compacting.
+//! Work that keeps a store small and fast: merging runs, and compacting.
 //!
 //! One job runs at a time. Meanwhile the write path only adds runs and segments at the end, so a
 //! job can rely on those that it started with, unless the index is rebuilt.

@@ -16,11 +16,15 @@ const MAX_GROUP_LEN: usize = 256;
 const MIN_STREAMED_BYTES: u64 = 1 << 20;
 /// What was written before the first dictionary is recompressed with it, if it is no more than this.
 const MAX_CATCH_UP_BYTES: u64 = 256 << 20;
+/// A segment with less that is alive is not worth a dictionary of its own.
+const MIN_BYTES_FOR_DICTIONARY: u64 = 512 << 10;
 
 /// Which segments a compaction rewrites.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Scope {
-    /// Those that hold dead records, or are not in the store's present encoding.
+    /// Those that give back the most for the work.
+    Background,
+    /// Those that hold any piece of a dead record, or do not follow the store's settings.
     Needed,
     /// All, with every block packed anew.
     Everything,
@@ -39,7 +43,9 @@ pub struct Plan {
     pub segments: Vec<SegmentMeta>,
     pub scope: Scope,
     pub settings: Settings,
+    /// That of the dictionary for new writes.
     pub dictionary_id: u64,
+    pub last_death: u64,
     pub segment_limit: u64,
     /// The positions after which a group must end.
     pub fences: Vec<u64>,
@@ -67,8 +73,20 @@ impl Plan {
         self.dead_bytes() > self.live_bytes()
     }
 
-    pub fn has_present_encoding(&self, meta: &SegmentMeta) -> bool {
-        has_codec(meta, &self.settings) && meta.dictionary_id == self.dictionary_id
+    pub fn may_keep_dictionary(&self, meta: &SegmentMeta) -> bool {
+        let is_wanted = self.settings.dictionary && meta.name.codec == self.settings.codec;
+        let is_allowed = match self.scope {
+            Scope::Background => true,
+            Scope::Needed => meta.sampled_before > self.last_death,
+            Scope::Everything => false,
+        };
+        meta.dictionary_id != 0 && is_wanted && is_allowed
+    }
+
+    fn has_present_encoding(&self, meta: &SegmentMeta) -> bool {
+        let needs_none = !self.settings.dictionary || meta.contents.all.values == 0;
+        has_codec(meta, &self.settings)
+            && (self.may_keep_dictionary(meta) || meta.dictionary_id == 0 && needs_none)
     }
 
     /// Whether it holds one long value, which needs no dictionary.
@@ -133,16 +151,27 @@ impl Plan {
             group: Group,
             live_bytes: u64,
             needed: bool,
+            dictionary_id: u64,
         }
         let mut candidates: Vec<Candidate> = Vec::new();
         for (at, meta) in self.segments.iter().enumerate() {
             let (verdict, live_bytes) = (judge(meta), meta.live.stored_bytes);
             let needed = verdict == Verdict::Rewrite;
+            // Each dictionary suits its own values, so segments that have earned different ones stay apart.
+            let is_earned = live_bytes >= MIN_BYTES_FOR_DICTIONARY
+                && self.settings.dictionary
+                && self.scope != Scope::Everything;
+            let dictionary_id = if is_earned { meta.dictionary_id } else { 0 };
             let can_take = |open: &Candidate| {
                 let fits = open.live_bytes + live_bytes <= self.segment_limit
                     || open.live_bytes.min(live_bytes) == 0;
                 let fenced = self.fences.contains(&(meta.name.first - 1));
-                open.group.end == at && open.group.len() < MAX_GROUP_LEN && fits && !fenced
+                let agrees = dictionary_id == 0 || [0, dictionary_id].contains(&open.dictionary_id);
+                open.group.end == at
+                    && open.group.len() < MAX_GROUP_LEN
+                    && fits
+                    && agrees
+                    && !fenced
             };
             match candidates.last_mut() {
                 _ if verdict == Verdict::Keep => {}
@@ -150,8 +179,14 @@ impl Plan {
                     open.group.end += 1;
                     open.live_bytes += live_bytes;
                     open.needed |= needed;
+                    open.dictionary_id = open.dictionary_id.max(dictionary_id);
                 }
-                _ => candidates.push(Candidate { group: at..at + 1, live_bytes, needed }),
+                _ => candidates.push(Candidate {
+                    group: at..at + 1,
+                    live_bytes,
+                    needed,
+                    dictionary_id,
+                }),
             }
         }
         candidates.retain(|candidate| candidate.needed || candidate.group.len() >= MANY_SMALL);

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use super::Maintenance;
 use super::filter::CompactionFilter;
 use super::merge::count_through;
-use super::plan::{Group, Plan, Scope};
+use super::plan::{Group, Plan, Scope, has_codec};
 use super::sort;
-use crate::blocks::{BlockFile, Packer};
+use crate::blocks::{BlockFile, Encoding, Packer};
 use crate::error::Result;
 use crate::format::directory::Records;
-use crate::format::manifest::Usage;
+use crate::format::manifest::{SegmentMeta, Usage};
 use crate::format::names::SegmentName;
 use crate::index::Spool;
 use crate::progress::Progress;
@@ -34,11 +34,21 @@ impl Maintenance {
         plan: &Plan,
         group: Group,
         tombstones: Tombstones,
+        encoding: Arc<Encoding>,
         progress: &Progress,
     ) -> Result<()> {
         let (writer, settings) = (&self.writer, &self.writer.settings);
         let planned = &plan.segments[group];
         let (first, last) = (&planned[0], &planned[planned.len() - 1]);
+        let may_copy = |meta: &SegmentMeta| {
+            plan.scope != Scope::Everything
+                && has_codec(meta, settings)
+                && meta.dictionary_id == encoding.dictionary_id()
+        };
+        // It was only to get a dictionary, and none helps.
+        if planned.len() == 1 && first.is_clean() && may_copy(first) {
+            return progress.advance(first.len);
+        }
         progress.advance(0)?;
         writer.appender().close_through(last.position());
         let version = self.version();
@@ -55,7 +65,6 @@ impl Maintenance {
             generation,
             codec: settings.codec.clone(),
         };
-        let encoding = writer.encoding();
         let mut output =
             SegmentWriter::create(&writer.disk, writer.store_id, settings, name, &encoding)?;
         let (mut spool, mut to_sort) = (Spool::new(&writer.disk), Spool::new(&writer.disk));
@@ -72,12 +81,11 @@ impl Maintenance {
         // What is sorted counts as done only once it is packed.
         let (sorts, mut uncounted) = (plan.scope == Scope::Everything, 0);
         for (segment, planned) in inputs.iter().zip(planned) {
-            let may_copy = plan.scope == Scope::Needed && plan.has_present_encoding(planned);
             let filter = CompactionFilter {
                 segment: segment.clone(),
                 runs: runs.clone(),
                 spent_tombstones_end: if tombstones == Tombstones::Spent { planned.len } else { 0 },
-                may_copy,
+                may_copy: may_copy(planned),
                 sorts,
             };
             let mut reader = (&**segment as &dyn BlockFile).blocks(0..segment.meta.len)?;

@@ -92,7 +92,6 @@ fn current_encoding(
     let carrier = version.segments.iter().rfind(|segment| {
         wanted && segment.meta.dictionary_id != 0 && segment.meta.name.codec == codec.name()
     });
-    let stored = carrier.map(|segment| segment.encoding().none_if_damaged()).transpose()?;
-    let dictionary = stored.flatten().flatten().and_then(|encoding| encoding.dictionary.clone());
-    Ok(Encoding::new(codec, dictionary))
+    let stored = carrier.map(|segment| segment.dictionary().none_if_damaged()).transpose()?;
+    Ok(Encoding::new(codec, stored.flatten().flatten()))
 }

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::mem::take;
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::ahead::{Ahead, share_a_block};
 use super::{Entry, Stat, View};
@@ -155,10 +155,20 @@ impl View {
         })
     }
 
-    pub fn dictionary(&self) -> Result<Option<Vec<u8>>> {
-        let carrier = self.version.segments.iter().rfind(|segment| segment.meta.dictionary_id != 0);
-        let encoding = carrier.map(|segment| segment.encoding()).transpose()?.flatten();
-        Ok(encoding.and_then(|encoding| Some(encoding.dictionary.as_ref()?.bytes.to_vec())))
+    /// That of the segment with this file name, or of the newest that has one.
+    pub fn dictionary(&self, segment: Option<&Path>) -> Result<Option<Vec<u8>>> {
+        let mut segments = self.version.segments.iter();
+        let carrier = match segment {
+            None => segments.rfind(|segment| segment.meta.dictionary_id != 0),
+            Some(path) => {
+                let named = segments.find(|segment| segment.path().file_name() == path.file_name());
+                let (path, root) = (path.display(), self.version.disk().root().display());
+                let unknown = || Error::InvalidArgument(format!("{path} is no segment of {root}"));
+                Some(named.ok_or_else(unknown)?)
+            }
+        };
+        let dictionary = carrier.map(|segment| segment.dictionary()).transpose()?.flatten();
+        Ok(dictionary.map(|dictionary| dictionary.bytes.to_vec()))
     }
 }
 

@@ -154,7 +154,19 @@ macro_rules! read_methods {
         /// # Errors
         /// Those of [every read](crate::GzStore#errors-of-reads).
         pub fn dictionary(&self) -> crate::Result<Option<Vec<u8>>> {
-            self.read(|view| view.dictionary())
+            self.read(|view| view.dictionary(None))
+        }
+
+        /// The dictionary of one segment, if it has one. Only the path's file name counts.
+        ///
+        /// # Errors
+        /// [`InvalidArgument`](crate::Error::InvalidArgument) if the store has no such segment, and
+        /// those of [every read](crate::GzStore#errors-of-reads).
+        pub fn dictionary_of(
+            &self,
+            segment: impl AsRef<std::path::Path>,
+        ) -> crate::Result<Option<Vec<u8>>> {
+            self.read(|view| view.dictionary(Some(segment.as_ref())))
         }
     };
 }

@@ -69,7 +69,8 @@ fn for_seeds(seeds: impl Iterator<Item = u64> + Send, check: impl Fn(u64) -> Out
     std::thread::scope(|scope| (0..crate::threads::cores()).for_each(|_| drop(scope.spawn(work))));
 }
 
-/// A quick codec with dictionaries, where the wrong dictionary silently gives wrong bytes.
+/// A quick codec with dictionaries, where the wrong dictionary silently gives wrong bytes. It pads
+/// its output, the more so without a dictionary, so that the first always wins and a later one may.
 #[derive(Debug)]
 struct Masking;
 
@@ -111,13 +112,15 @@ impl CompressionCodec for Masking {
     }
 
     fn train_dictionary(&self, samples: &[Vec<u8>]) -> Option<Vec<u8>> {
-        Some(samples.iter().filter_map(|sample| sample.last().copied()).collect())
+        Some(samples.iter().rev().take(8).filter_map(|sample| sample.last().copied()).collect())
     }
 }
 
 impl Compressor for Mask {
     fn compress(&mut self, input: &[u8], output: &mut Vec<u8>) -> io::Result<()> {
         output.extend(input.iter().zip(self.0.iter().cycle()).map(|(byte, mask)| byte ^ mask));
+        let padding = if self.0 == [0] { 8 } else { self.0.first().map_or(0, |byte| byte % 4) };
+        output.resize(output.len() + input.len() * usize::from(padding) / 8, 0);
         Ok(())
     }
 }

@@ -44,9 +44,10 @@ impl Appender {
     /// Moves a journal's writes into a segment and the index, and deletes the journal.
     pub fn flush(&mut self, frozen: Frozen) -> Result<()> {
         let Frozen { journal, encoding, sorted, slices } = frozen;
+        let encoding = encoding.get()?;
         self.trim_after_failure()?;
         let version = self.catalog.current();
-        let mut segment = match self.resume_last(&version, encoding.get())? {
+        let mut segment = match self.resume_last(&version, &encoding)? {
             Some(segment) => segment,
             None => {
                 let (state, position) = (&version.state, version.last_position() + 1);
@@ -56,7 +57,7 @@ impl Appender {
                     state.store_id,
                     &state.settings,
                     name,
-                    encoding.get(),
+                    &encoding,
                 )?
             }
         };
@@ -133,7 +134,7 @@ impl Appender {
         self.commit(segment, last, |edit, meta| {
             meta.live.add(added);
             if !killed.is_empty() || overrides {
-                edit.state.clean_dictionary = 0;
+                edit.state.last_death = last.seq;
             }
             for (at, usage) in killed {
                 let mut older = edit.segments[at].meta.clone();

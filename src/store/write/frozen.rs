@@ -1,27 +1,34 @@
 //! A journal that takes no more writes, and is being compressed in the order of its keys.
 
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 
 use super::batch::tombstone;
 use crate::blocks::{BlockFile, Encoding, Packer, value};
 use crate::error::Result;
 use crate::format::control::Settings;
 use crate::journal::Journal;
+use crate::store::training::Trainer;
 use crate::threads::{InOrder, Pool, lock};
 
 /// Packers share out a journal in slices of about this many bytes.
 const SLICE_BYTES: u64 = 512 << 10;
 
-/// The store's encoding at the moment that work on a journal starts, which lets a new dictionary
-/// reach the journals that are still waiting.
+/// A journal's encoding. Choosing it may mean training, so that is left to the first packer.
 pub struct LazyEncoding {
-    current: Arc<Mutex<Arc<Encoding>>>,
-    chosen: OnceLock<Arc<Encoding>>,
+    trainer: Arc<Trainer>,
+    journal: Arc<Journal>,
+    sorted: Arc<[u32]>,
+    chosen: Mutex<Option<Arc<Encoding>>>,
 }
 
 impl LazyEncoding {
-    pub fn get(&self) -> &Arc<Encoding> {
-        self.chosen.get_or_init(|| lock(&self.current).clone())
+    pub fn get(&self) -> Result<Arc<Encoding>> {
+        match &mut *lock(&self.chosen) {
+            Some(chosen) => Ok(chosen.clone()),
+            open => {
+                Ok(open.insert(self.trainer.encoding_for(&self.journal, &self.sorted)?).clone())
+            }
+        }
     }
 }
 
@@ -29,7 +36,7 @@ pub struct Frozen {
     pub journal: Arc<Journal>,
     pub encoding: Arc<LazyEncoding>,
     /// The numbers of the records to keep, in the order of their keys.
-    pub sorted: Vec<u32>,
+    pub sorted: Arc<[u32]>,
     /// The blocks of each slice of those.
     pub slices: InOrder<'static, Vec<u8>>,
 }
@@ -37,13 +44,18 @@ pub struct Frozen {
 impl Frozen {
     pub fn new(
         journal: Arc<Journal>,
-        current: Arc<Mutex<Arc<Encoding>>>,
+        trainer: Arc<Trainer>,
         settings: &Settings,
         pool: &Pool<'static>,
     ) -> Self {
-        let encoding = Arc::new(LazyEncoding { current, chosen: OnceLock::new() });
         let table = journal.table();
-        let (sorted, mut slices) = (table.sorted(), InOrder::new());
+        let (sorted, mut slices) = (Arc::<[u32]>::from(table.sorted()), InOrder::new());
+        let encoding = Arc::new(LazyEncoding {
+            trainer,
+            journal: journal.clone(),
+            sorted: sorted.clone(),
+            chosen: Mutex::new(None),
+        });
         let mut left = sorted.iter().peekable();
         while left.peek().is_some() {
             let (mut numbers, mut bytes) = (Vec::new(), 0);
@@ -54,9 +66,7 @@ impl Frozen {
             }
             let (journal, encoding, size) =
                 (journal.clone(), encoding.clone(), settings.block_size);
-            slices.push(pool, move || {
-                pack(&journal, &numbers, Packer::new(encoding.get().clone(), size))
-            });
+            slices.push(pool, move || pack(&journal, &numbers, Packer::new(encoding.get()?, size)));
         }
         drop(table);
         Self { journal, encoding, sorted, slices }

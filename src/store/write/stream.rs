@@ -40,7 +40,7 @@ impl Writer {
         let name = SegmentName::fresh(1, &self.settings.codec);
         let (mut segment, address) = self.health.run(|| {
             // A dictionary would gain little, and `compact` may retire it while the value streams.
-            let encoding = Encoding::new(self.encoding().codec.clone(), None);
+            let encoding = Encoding::new(self.trainer.encoding().codec.clone(), None);
             let mut segment =
                 SegmentWriter::create(&self.disk, self.store_id, &self.settings, name, &encoding)?;
             let address = self.append_parts(&mut segment, record, source, || {

@@ -23,6 +23,7 @@ use crate::format::record::RecordHead;
 use crate::journal::{Gaps, Journal, JournalWriter};
 use crate::store::catalog::{Catalog, Edit};
 use crate::store::config::{Config, Tuning};
+use crate::store::training::Trainer;
 use crate::store::version::Version;
 use crate::threads::{Pool, lock, unpoisoned};
 
@@ -42,12 +43,12 @@ pub struct Writer {
     pub segment_limit: u64,
     pub tuning: Tuning,
     pub health: Arc<Health>,
+    pub trainer: Arc<Trainer>,
     pub pool: Pool<'static>,
     pub(super) epoch: u64,
     /// The last write before this writer's own.
     base: WriteId,
     sync_writes: bool,
-    encoding: Arc<Mutex<Arc<Encoding>>>,
     pub(super) front: Mutex<Front>,
     appender: Mutex<Appender>,
     backlog: Mutex<Backlog>,
@@ -111,7 +112,7 @@ impl Writer {
             epoch: disk::new_id(),
             base,
             sync_writes: config.sync_writes,
-            encoding: Arc::new(Mutex::new(encoding)),
+            trainer: Trainer::new(catalog.clone(), encoding, config.tuning.training_bytes),
             front: Mutex::new(front),
             appender: Mutex::new(Appender::new(catalog.clone(), health.clone(), segment_limit)),
             backlog: Mutex::default(),
@@ -135,19 +136,6 @@ impl Writer {
 
     pub fn has_threads(&self) -> bool {
         self.pool.threads() > 0
-    }
-
-    /// What the next journal will be compressed with.
-    pub fn encoding(&self) -> Arc<Encoding> {
-        lock(&self.encoding).clone()
-    }
-
-    pub fn set_encoding(&self, encoding: Arc<Encoding>) {
-        *lock(&self.encoding) = encoding;
-    }
-
-    pub fn has_open_journal(&self) -> bool {
-        self.front().journal.is_some()
     }
 
     /// Keeps other writers out.
@@ -265,7 +253,7 @@ impl Writer {
         if self.disk.uses_maps() {
             journal.map();
         }
-        Frozen::new(journal, self.encoding.clone(), &self.settings, &self.pool)
+        Frozen::new(journal, self.trainer.clone(), &self.settings, &self.pool)
     }
 
     fn enqueue(&self, journal: Arc<Journal>) {

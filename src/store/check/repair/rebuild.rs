@@ -225,6 +225,8 @@ impl<'a> Repair<'a> {
         }
         let write = WriteId { epoch: disk::new_id(), seq: self.highest_seq + 1 };
         self.state.history.push(write);
+        // What the dictionaries were trained on may be among the losses.
+        self.state.last_death = write.seq;
         self.push(salvage.finish()?, write)
     }
 
@@ -257,9 +259,7 @@ impl<'a> Repair<'a> {
         let history = Arc::new(self.state.history.clone());
         let segments =
             self.segments.into_iter().map(|meta| Segment::new(env, &history, meta)).collect();
-        // What the dictionary was trained on may be among the losses.
-        let state = State { clean_dictionary: 0, ..self.state };
-        let catalog = Catalog::new(Version::index_anew(env, state, segments)?);
+        let catalog = Catalog::new(Version::index_anew(env, self.state, segments)?);
 
         let mut report = self.report;
         let positions = log.manifest.segments.iter().map(SegmentMeta::position).collect();

@@ -24,9 +24,8 @@ impl Salvage {
         name: SegmentName,
         source: Option<&Segment>,
     ) -> Result<Self> {
-        let stored = source.map(|source| source.encoding().none_if_damaged()).transpose()?;
-        let dictionary =
-            stored.flatten().flatten().and_then(|encoding| encoding.dictionary.clone());
+        let stored = source.map(|source| source.dictionary().none_if_damaged()).transpose()?;
+        let dictionary = stored.flatten().flatten();
         let mut codec = env.codecs.by_name(&name.codec)?;
         if let Some(level) = state.settings.level.filter(|_| name.codec == state.settings.codec) {
             codec = codec.with_level(level)?;
