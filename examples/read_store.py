@@ -5,8 +5,8 @@ from collections import namedtuple
 from pathlib import Path
 
 GZIP, SKIP = bytes.fromhex("1f8b08040000000000ff"), bytes.fromhex("572a4d18")
-RECORDS, HEADER, MARK, JOURNAL_HEADER, JOURNAL_RECORDS, SYNC_NOTE, PACKED = 1, 2, 4, 5, 6, 7, 8
-TOMBSTONE, NEWLINE, TIME, METADATA, CONTINUED = 1, 2, 4, 8, 16
+RECORDS, HEADER, MARK, JOURNAL_HEADER, JOURNAL_RECORDS, SYNC_NOTE, PACKED, SPILLED = 1, 2, 4, 5, 6, 7, 8, 9
+TOMBSTONE, NEWLINE, TIME, METADATA, CONTINUED, TOUCH = 1, 2, 4, 8, 16, 64
 INFLATE = {"gz": lambda body: zlib.decompress(body, -15),  # stops before the trailer
            "deflate-blocks": lambda body: zlib.decompress(body, -15),
            "bzip2-blocks": bz2.decompress}
@@ -99,9 +99,14 @@ def columns(stream, count):
 def packed_records(block, wanted, inflate):
     """As `records`. Without a dictionary a body is one frame."""
     content, key, at = block.content, b"", 0
+    spill = block.body[-varint(content):] if block.kind == SPILLED else b""
     varint(content)  # the inflated length
     rows, _frames = list(columns(content, 6)), list(columns(content, 2))
-    text = io.BytesIO(zlib.decompress(content.read(), -15)) if varint(content) else content
+    is_deflated, text = varint(content), content.read()
+    while spill:
+        end = 16 + int.from_bytes(spill[14:16], "little")
+        text, spill = text + spill[16:end], spill[end + 10:]
+    text = io.BytesIO(zlib.decompress(text, -15) if is_deflated else text)
     for flags, span, _time, metadata, _check, value_offset in rows:
         key = key[:varint(text)] + text.read(varint(text))
         text.read(metadata)
@@ -113,7 +118,7 @@ def commit(pending, live):
     for flags, key, data in pending:
         if flags & TOMBSTONE: live.pop(key, None)
         elif flags & CONTINUED: live[key] += (data,)
-        else: live[key] = (data,)
+        elif not flags & TOUCH: live[key] = (data,)
     pending.clear()
 
 def log(root):
@@ -144,7 +149,7 @@ def read_segment(root, span, is_last, store, live, wanted):
     at = committed = header.end
     while block := block_at(data, at, identity, gzip):
         at = block.end
-        if block.kind in (RECORDS, PACKED):
+        if block.kind in (RECORDS, PACKED, SPILLED):
             pending += (records if block.kind == RECORDS else packed_records)(block, wanted, inflate)
         elif block.kind == MARK:
             mark, committed = read_mark(block), at

@@ -98,6 +98,22 @@ pub enum Error {
     /// The reader that was to supply a value failed. Nothing was stored.
     #[error("cannot read the value to store: {0}")]
     Input(io::Error),
+    /// A key is not as a [`Batch`](crate::Batch) expects. Nothing was changed.
+    #[error("the key {:?} in {} is not as the batch expects", String::from_utf8_lossy(key), path.display())]
+    #[non_exhaustive]
+    Conflict {
+        /// The store's folder.
+        path: PathBuf,
+        /// The first such key.
+        key: Vec<u8>,
+    },
+    /// Another handle has closed the store.
+    #[error("{} has been closed", path.display())]
+    #[non_exhaustive]
+    Closed {
+        /// The store's folder.
+        path: PathBuf,
+    },
     /// A read-only handle was asked to write.
     #[error("{} is open read-only", path.display())]
     #[non_exhaustive]
@@ -151,7 +167,8 @@ pub enum Error {
     /// A pipeline's transform or sink turns down one record, for this reason. The rest go on.
     #[error("{0}")]
     Rejected(String),
-    /// An error of your own, from a pipeline's source, transform or sink.
+    /// An error of your own, from a pipeline's source, transform or sink. `?` makes one of an
+    /// [`io::Error`].
     #[error(transparent)]
     External(Box<dyn std::error::Error + Send + Sync>),
     /// A codec, a transform or a background thread panicked.
@@ -188,6 +205,7 @@ impl Error {
             }
             Self::Corrupt { path, offset, reason } => Self::corrupt(path, *offset, reason),
             Self::NotAStore { path, reason } => Self::NotAStore { path: path.clone(), reason },
+            Self::Closed { path } => Self::Closed { path: path.clone() },
             other => Self::External(other.to_string().into()),
         }
     }
@@ -203,9 +221,17 @@ impl Error {
     }
 }
 
+impl From<io::Error> for Error {
+    /// Gives back an error of this crate that has passed through a reader or a writer.
+    fn from(error: io::Error) -> Self {
+        error.downcast().unwrap_or_else(|error| Self::External(Box::new(error)))
+    }
+}
+
 impl From<Error> for io::Error {
     fn from(error: Error) -> Self {
         let kind = match &error {
+            Error::External(cause) => cause.downcast_ref().map_or(io::ErrorKind::Other, Self::kind),
             Error::Io { cause, .. } | Error::Input(cause) => cause.kind(),
             Error::Corrupt { .. } => io::ErrorKind::InvalidData,
             Error::OutOfMemory { .. } => io::ErrorKind::OutOfMemory,

@@ -62,6 +62,6 @@ pub use progress::Progress;
 #[cfg(gzstore_fuzzing)]
 pub use store::fuzz::read_with_edited_file;
 pub use store::{
-    Attributes, Batch, Damage, Entry, GzStore, Iter, Location, Options, RepairReport, Scan,
-    Snapshot, Stat, Stats, ValueReader, VerifyReport,
+    Attributes, Batch, Bookmark, Damage, Entry, GzStore, Iter, Location, MergeReport, Options,
+    RepairReport, Scan, Snapshot, Stat, Stats, ValueReader, VerifyReport,
 };

@@ -1,9 +1,9 @@
 //! Derives index entries from blocks. Writing, replay and rebuilding all go through here.
 
-use crate::format::block::Block;
+use crate::format::block::{Block, Kind};
 use crate::format::directory::Records;
 use crate::format::manifest::{Contents, Usage};
-use crate::format::node::Address;
+use crate::format::node::{Address, Touch};
 use crate::format::record::{Place, RecordHead};
 use crate::format::{MAX_VALUE_LEN, Parsed, require};
 
@@ -41,15 +41,19 @@ impl Indexer {
     ) -> Parsed<()> {
         // Records share the block's length by their own, so that dead space can be summed by key.
         let mut records = Records::of(block)?;
-        let weight =
-            |record: &RecordHead<'_>, place: &Place| (record.key.len() + place.len + 1) as u64;
+        let weight = |record: &RecordHead<'_>, place: &Place| {
+            (record.key.len() + if record.touch { record.metadata.len() } else { place.len } + 1)
+                as u64
+        };
         let mut total = 0;
         while let Some((record, place)) = records.read()? {
             total += weight(&record, &place);
         }
         require(total > 0 || self.unfinished.is_none(), BROKEN)?;
+        // A spill is up to three more members.
+        let members = if block.head.kind == Kind::SpilledRecords { 4 } else { 1 };
         self.contents.empty_run =
-            if records.plain_len == 0 { self.contents.empty_run + 1 } else { 0 };
+            if records.plain_len == 0 { self.contents.empty_run + members } else { 0 };
         records.rewind();
         while let Some((record, place)) = records.read()? {
             let stored = (block.head.len as u64 * weight(&record, &place) / total).max(1);
@@ -59,6 +63,7 @@ impl Indexer {
                 slot: place.slot,
                 len: place.len as u64,
                 stored,
+                touch: None,
             };
             if let Some((key, start)) = &self.unfinished {
                 let follows = key == record.key && start.len == record.value_offset;
@@ -75,6 +80,18 @@ impl Indexer {
             if record.tombstone {
                 self.contents.tombstone_bytes += stored;
                 emit(record.key, None);
+            } else if record.touch {
+                self.contents.touch_bytes += stored;
+                let Address { position, offset, slot, .. } = address;
+                emit(
+                    record.key,
+                    Some(Address::of_touch(Touch {
+                        position,
+                        offset,
+                        slot,
+                        stored: stored as u32,
+                    })),
+                );
             } else if !record.more {
                 self.contents.all.add(Usage::of(&address));
                 emit(record.key, Some(address));

@@ -6,6 +6,7 @@ mod encoding;
 mod indexer;
 mod packer;
 mod reader;
+pub mod sieve;
 pub mod value;
 mod walk;
 
@@ -24,7 +25,7 @@ pub use walk::{Check, Event, Flaw, walk, walk_to_flaw};
 use crate::disk::File;
 use crate::error::{Error, Result};
 use crate::format::Parsed;
-use crate::format::block::{Block, CUT, Framing, MAX_ENVELOPE_LEN};
+use crate::format::block::{Block, CUT, Framing, Kind, MAX_ENVELOPE_LEN};
 
 /// A journal or a segment, up to some length.
 pub trait BlockFile: Send + Sync {
@@ -68,6 +69,9 @@ impl dyn BlockFile + '_ {
             bytes = self.bytes(offset, end)?;
         }
         let head = self.or_corrupt(offset, framing.parse(offset, &bytes))?;
+        if head.kind == Kind::SpilledRecords && bytes.len() < head.len {
+            bytes = self.bytes(offset, head.len)?;
+        }
         Ok(Block { offset, head, bytes })
     }
 

@@ -1,18 +1,23 @@
 //! Groups records into blocks.
 
+use std::mem::take;
 use std::sync::Arc;
 
 use super::Encoding;
 use crate::error::Result;
 use crate::format::block::{Block, Envelope, Kind, MAX_GZIP_DIRECTORY_LEN, NEWLINE_MEMBER};
+use crate::format::bytes::put_varint;
 use crate::format::packed::PackedWriter;
 use crate::format::record::RecordHead;
+use crate::format::spill;
 
 /// A longer value is cut into parts of this length, each in a block of its own.
 pub const PART_LEN: usize = 2 << 20;
 
 /// Room for a record's numbers and for the directory's own fields.
 const DIRECTORY_SLACK: usize = 128;
+/// The most that a directory has before its content.
+const HEAD_LEN: usize = 13;
 
 /// How many bytes of short values share a block and are compressed together, without a dictionary.
 const BLOCK_SIZE: usize = 8 << 10;
@@ -87,7 +92,8 @@ impl Packer {
     }
 
     pub fn push(&mut self, record: &RecordHead<'_>, data: &[u8]) -> Result<()> {
-        let alone = record.is_part() || !record.tombstone && data.len() >= self.block_size;
+        let alone =
+            record.is_part() || !record.tombstone && !record.touch && data.len() >= self.block_size;
         let overflows =
             self.records.most_len_with(record) + DIRECTORY_SLACK > MAX_GZIP_DIRECTORY_LEN;
         let plain_len = self.framed_len + self.plain.len();
@@ -105,7 +111,7 @@ impl Packer {
             let len = self.compress_frame(self.plain.len())?;
             self.records.end_frame(len);
         }
-        let newline = !record.tombstone && !record.more && !data.ends_with(b"\n");
+        let newline = !record.tombstone && !record.touch && !record.more && !data.ends_with(b"\n");
         self.records.push(record, data.len(), newline);
         self.plain.extend_from_slice(data);
         self.plain.extend(newline.then_some(b'\n'));
@@ -140,9 +146,15 @@ impl Packer {
         self.compress_frame(self.plain.len() - usize::from(apart))?;
         self.body.extend_from_slice(if apart { NEWLINE_MEMBER } else { &[] });
         self.directory.clear();
-        self.records.finish(std::mem::take(&mut self.framed_len), &mut self.directory);
-        let (kind, content) = (Kind::PackedRecords, &[&self.directory[..]]);
-        envelope.put_block(&mut self.blocks, false, kind, content, &self.body);
+        let text_start = self.records.finish(take(&mut self.framed_len), &mut self.directory);
+        let (mut kind, mut lead) = (Kind::PackedRecords, Vec::new());
+        if envelope == Envelope::Gzip && self.directory.len() + HEAD_LEN > MAX_GZIP_DIRECTORY_LEN {
+            let frame_len = self.body.len();
+            spill::put(&mut self.body, &self.directory.split_off(text_start));
+            put_varint(&mut lead, (self.body.len() - frame_len) as u64);
+            kind = Kind::SpilledRecords;
+        }
+        envelope.put_block(&mut self.blocks, false, kind, &[&lead, &self.directory], &self.body);
         self.body.clear();
         Ok(())
     }

@@ -4,9 +4,50 @@ use super::{BlockFile, Body};
 use crate::error::{Error, Result};
 use crate::format::block::{Block, Envelope, MAX_PLAIN_LEN, PLAIN_GZIP_HEADER};
 use crate::format::directory::Records;
-use crate::format::node::Address;
+use crate::format::node::{Address, Touch};
 use crate::format::record::RecordHead;
 use crate::format::{Parsed, require};
+
+const MISMATCH: &str = "the block does not hold the record that the index names";
+
+/// What a touch gives a value.
+#[derive(PartialEq)]
+pub struct Label {
+    pub time_ms: i64,
+    /// `None` if the value keeps its own.
+    pub metadata: Option<Vec<u8>>,
+}
+
+impl Label {
+    pub fn read(file: &dyn BlockFile, key: &[u8], touch: &Touch) -> Result<Self> {
+        let block = file.directory(touch.offset, 512)?;
+        let read = || {
+            let mut records = Records::of(&block)?;
+            let is_it = records.seek(touch.slot)? && records.current.is_touch();
+            require(is_it && records.may_have_key(key), MISMATCH)?;
+            let RecordHead { time_ms, keeps_metadata, .. } = records.current.head(&[], &[]);
+            let metadata = records.metadata()?;
+            Ok(Self { time_ms, metadata: (!keeps_metadata).then(|| metadata.to_vec()) })
+        };
+        file.or_corrupt(touch.offset, read())
+    }
+
+    /// A value's record as if it had been written with this.
+    pub fn on<'a>(&'a self, record: RecordHead<'a>) -> RecordHead<'a> {
+        let metadata = self.metadata.as_deref().filter(|_| record.value_offset == 0);
+        RecordHead {
+            time_ms: self.time_ms,
+            metadata: metadata.unwrap_or(record.metadata),
+            ..record
+        }
+    }
+
+    /// The record of the touch itself.
+    pub fn record<'a>(&'a self, key: &'a [u8]) -> RecordHead<'a> {
+        let keeps_metadata = self.metadata.is_none();
+        self.on(RecordHead { key, touch: true, keeps_metadata, ..RecordHead::default() })
+    }
+}
 
 /// Moves on to the part of `key`'s value that starts `value_offset` bytes in, which must be there.
 #[inline]
@@ -16,12 +57,11 @@ pub fn seek(
     address: &Address,
     value_offset: u64,
 ) -> Parsed<()> {
-    const MISMATCH: &str = "the block does not hold the record that the index names";
     require(records.seek(address.slot)?, MISMATCH)?;
     let record = &records.current;
     let end = value_offset + record.place.len as u64;
     let fits = if record.has_more() { end < address.len } else { end == address.len };
-    let is_it = !record.is_tombstone() && record.value_offset == value_offset;
+    let is_it = !record.is_tombstone() && !record.is_touch() && record.value_offset == value_offset;
     require(fits && is_it && records.may_have_key(key), MISMATCH)
 }
 

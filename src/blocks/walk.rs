@@ -28,7 +28,7 @@ pub enum Check {
 pub type RecordPlace = (u64, u32);
 
 pub enum Event<'a> {
-    /// A whole value, or a tombstone. In a journal it comes only once its write is whole.
+    /// A whole value, a tombstone or a touch. In a journal it comes only once its write is whole.
     Record {
         key: &'a [u8],
         address: Option<Address>,
@@ -103,13 +103,13 @@ pub fn walk(
                         walk.release(ending, &mut visit)?;
                         continue;
                     }
-                    Err(error) => (error, Some(keys_of(&block))),
+                    Err(error) => (error, keys_of(&block)),
                 }
             }
             Err(error) => (error, None),
         };
         let Error::Corrupt { reason, .. } = error else { return Err(error) };
-        if keys.is_none() {
+        if blocks.offset == start {
             blocks.skip_damage()?;
         }
         visit(Event::Flaw(walk.abandon(start..blocks.offset, reason, keys)))?;
@@ -120,9 +120,13 @@ pub fn walk(
     Ok(walk.indexer.contents)
 }
 
-fn keys_of(block: &Block<'_>) -> Vec<Vec<u8>> {
-    let Ok(mut records) = Records::of(block) else { return Vec::new() };
-    std::iter::from_fn(|| Some(records.read().ok()??.0.key.to_vec())).collect()
+/// `None` if some cannot be read.
+fn keys_of(block: &Block<'_>) -> Option<Vec<Vec<u8>>> {
+    let (mut records, mut keys) = (Records::of(block).ok()?, Vec::new());
+    while let Some((record, _)) = records.read().ok()? {
+        keys.push(record.key.to_vec());
+    }
+    Some(keys)
 }
 
 #[derive(Default)]
@@ -171,7 +175,7 @@ impl Walk {
         }
         let mut slot = 0;
         let mut hold = |key: &[u8], address: Option<Address>| {
-            let place = (address.map_or(block.offset, |address| address.offset), slot);
+            let place = (address.map_or(block.offset, |address| address.newest_place().1), slot);
             self.held.push((self.keys.len()..self.keys.len() + key.len(), address, place));
             self.keys.extend_from_slice(key);
             slot += 1;

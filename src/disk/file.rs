@@ -73,6 +73,17 @@ impl File {
         &self,
         source: &File,
         range: Range<u64>,
+        copied: impl FnMut(u64) -> Result<()>,
+    ) -> Result<()> {
+        self.copy_at(0, source, range, copied)
+    }
+
+    /// The same from `start` in this file on.
+    pub fn copy_at(
+        &self,
+        start: u64,
+        source: &File,
+        range: Range<u64>,
         mut copied: impl FnMut(u64) -> Result<()>,
     ) -> Result<()> {
         let len = range.end.saturating_sub(range.start);
@@ -84,7 +95,7 @@ impl File {
                 let end = range.start + offset + filled as u64;
                 return Err(Error::corrupt(&source.path, end, "the file is cut short"));
             }
-            self.write(offset, piece)?;
+            self.write(start + offset, piece)?;
             copied(filled as u64)?;
         }
         Ok(())

@@ -124,6 +124,7 @@ pub enum Kind {
     JournalRecords = 6,
     SyncNote = 7,
     PackedRecords = 8,
+    SpilledRecords = 9,
 }
 
 /// The file that a block belongs to.
@@ -196,7 +197,7 @@ impl Head {
         let mut input = Reader(directory);
         let body_checksum = input.u32()?;
         let len = body_start + input.length(MAX_BODY_LEN)?;
-        const KINDS: [Kind; 8] = [
+        const KINDS: [Kind; 9] = [
             Records,
             Header,
             Dictionary,
@@ -205,6 +206,7 @@ impl Head {
             JournalRecords,
             SyncNote,
             PackedRecords,
+            SpilledRecords,
         ];
         let code = usize::from(input.u8()?);
         let kind = *KINDS.get(code.wrapping_sub(1)).ok_or("the block's kind is unknown")?;

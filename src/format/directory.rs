@@ -6,7 +6,7 @@ use super::block::{Block, Kind, MAX_PLAIN_LEN};
 use super::bytes::Reader;
 use super::packed::Packed;
 use super::record::{Frame, Numbers, Place, RecordHead, WriteHeader, flag};
-use super::{MAX_KEY_LEN, MAX_METADATA_LEN, MAX_VALUE_LEN, Parsed, require};
+use super::{MAX_KEY_LEN, MAX_METADATA_LEN, MAX_VALUE_LEN, Parsed};
 
 /// Stands at one record after another. A block of any other kind has none.
 pub struct Records<'a> {
@@ -34,10 +34,13 @@ impl<'a> Records<'a> {
         let (mut write_header, mut plain_len, mut packed) = (WriteHeader::default(), 0, None);
         match block.head.kind {
             Kind::Records => plain_len = input.length(MAX_PLAIN_LEN)?,
-            Kind::PackedRecords => {
+            kind @ (Kind::PackedRecords | Kind::SpilledRecords) => {
+                let spill_len =
+                    if kind == Kind::PackedRecords { 0 } else { input.length(body_len)? };
+                let spill = (spill_len > 0).then(|| Ok(&block.body()?[body_len - spill_len..]));
                 plain_len = input.length(MAX_PLAIN_LEN)?;
-                let whole = Frame { body: 0..body_len, plain: 0..plain_len };
-                packed = Some(Packed::parse(input, whole)?);
+                let whole = Frame { body: 0..body_len - spill_len, plain: 0..plain_len };
+                packed = Some(Packed::parse(input, whole, spill)?);
             }
             Kind::JournalRecords => {
                 write_header = WriteHeader::take(&mut input)?;
@@ -155,7 +158,6 @@ impl<'a> Records<'a> {
             return Ok(None);
         }
         let flags = input.u8()?;
-        require(flags <= flag::LISTED, "a record's flags are unknown")?;
         let has = |flag| flags & flag != 0;
         take_key(&mut input, &mut self.key)?;
         let len = if has(flag::TOMBSTONE) { 0 } else { input.length(MAX_PLAIN_LEN)? };

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use super::bytes::{Reader, shared_len};
 use super::columns::{self, Columns};
-use super::node::Address;
+use super::node::{Address, Touch};
 use super::{MAX_KEY_LEN, MAX_VALUE_LEN, Parsed};
 
 const SHARED: usize = 0;
@@ -13,7 +13,8 @@ const TAIL: usize = 2;
 const IS_TOMBSTONE: usize = 3;
 /// The first of the address's columns.
 const ADDRESS: usize = 4;
-const COLUMNS: usize = ADDRESS + 5;
+const TOUCH: usize = ADDRESS + 5;
+const COLUMNS: usize = TOUCH + 4;
 
 /// A key that shares less than this with the tails' source becomes the next source.
 const MIN_TAIL_LEN: usize = 3;
@@ -44,8 +45,11 @@ impl LeafWriter {
         let mut row = [0; COLUMNS];
         let lengths = [shared, rest.len() - tail, tail, address.is_none().into()];
         row[..ADDRESS].copy_from_slice(&lengths.map(|len| len as u64));
-        if let Some(Address { position, offset, slot, len, stored }) = address {
-            row[ADDRESS..].copy_from_slice(&[position, offset, slot.into(), len, stored]);
+        if let Some(Address { position, offset, slot, len, stored, touch }) = address {
+            row[ADDRESS..TOUCH].copy_from_slice(&[position, offset, slot.into(), len, stored]);
+            if let Some(Touch { position, offset, slot, stored }) = touch {
+                row[TOUCH..].copy_from_slice(&[position, offset, slot.into(), stored.into()]);
+            }
         }
         self.rows.push(row);
     }
@@ -116,6 +120,15 @@ impl<'a> Leaf<'a> {
             slot: field(2, u32::MAX.into())? as u32,
             len: field(3, MAX_VALUE_LEN)?,
             stored: field(4, 1 << 56)?,
+            touch: match field(5, 1 << 48)? {
+                0 => None,
+                position => Some(Touch {
+                    position,
+                    offset: field(6, 1 << 56)?,
+                    slot: field(7, u32::MAX.into())? as u32,
+                    stored: field(8, u32::MAX.into())? as u32,
+                }),
+            },
         }))
     }
 
@@ -158,7 +171,19 @@ mod tests {
         // Few letters, so that keys share starts and ends, and begin each other.
         let mut key = || Vec::from_iter((0..random.u8(..9)).map(|_| random.u8(b'a'..=b'b')));
         for count in 1..200 {
-            let address = |offset| Address { position: 1, offset, slot: 2, len: 3, stored: 4 };
+            let address = |offset| Address {
+                position: 1,
+                offset,
+                slot: 2,
+                len: 3,
+                stored: 4,
+                touch: (offset % 2 == 0).then_some(Touch {
+                    position: 5,
+                    offset,
+                    slot: 6,
+                    stored: 7,
+                }),
+            };
             let entry = |number| (key(), (number % 3 > 0).then(|| address(number)));
             let entries = BTreeMap::from_iter((0..count).map(entry));
             let (mut writer, mut bytes) = (LeafWriter::default(), Vec::new());

@@ -6,7 +6,7 @@ use super::bytes::Reader;
 use super::control::{JournalHeader, MAX_BLOCK_SIZE, Mark, SegmentHeader, Settings};
 use super::filter::{KeyHash, mix};
 use super::history::WriteId;
-use super::manifest::{Contents, Manifest, SegmentMeta, State};
+use super::manifest::{Contents, Manifest, SegmentMeta, State, Usage};
 use super::names::{MAX_CODEC_NAME_LEN, SegmentName};
 use super::node::Address;
 use super::record::MAX_SEQ;
@@ -72,18 +72,21 @@ pub fn address(payload: &[u8]) -> Parsed<Option<Address>> {
         slot: input.at_most(u32::MAX.into())? as u32,
         len: input.at_most(MAX_VALUE_LEN)?,
         stored: input.at_most(1 << 56)?,
+        touch: None,
     }))
 }
 
 /// Parses what lies between the version and the checksum.
 pub fn manifest(input: &mut Reader<'_>) -> Parsed<Manifest> {
-    type Segment = (SegmentName, u64, Option<i32>, u64, u64, u64, bool, Contents);
+    type Segment = (SegmentName, u64, Option<i32>, u64, u64, u64, bool, (Usage, u64, u64));
     let (store_id, settings, _when_to_count): (u64, Settings, [u64; 4]) = take_item(input)?;
     let mut state = State { counted: false, ..State::new(store_id, settings) };
     let mut segments = Vec::new();
     for (name, id, level, dictionary_id, len, seq, sealed, contents) in take_list::<Segment>(input)?
     {
-        let mark = new_mark(store_id, id, seq, sealed);
+        let (mark, (all, tombstone_bytes, empty_run)) =
+            (new_mark(store_id, id, seq, sealed), contents);
+        let contents = Contents { all, tombstone_bytes, empty_run, touch_bytes: 0 };
         state.history.push(mark.write);
         let unknown = SegmentMeta::new(name, store_id, id);
         segments.push(SegmentMeta { level, dictionary_id, len, mark, contents, ..unknown });

@@ -75,6 +75,8 @@ pub struct SegmentMeta {
     pub contents: Contents,
     /// The values that the index points at.
     pub live: Usage,
+    /// The length of the touches that have been replaced, and a byte for each touch of a value here.
+    pub stale_bytes: u64,
 }
 
 /// What a segment holds, dead or alive.
@@ -82,6 +84,7 @@ pub struct SegmentMeta {
 pub struct Contents {
     pub all: Usage,
     pub tombstone_bytes: u64,
+    pub touch_bytes: u64,
     /// How many blocks at the end inflate to nothing.
     pub empty_run: u64,
 }
@@ -136,6 +139,7 @@ impl SegmentMeta {
             mark: Mark { store_id, segment_id, ..Mark::default() },
             contents: Contents::default(),
             live: Usage::default(),
+            stale_bytes: 0,
         }
     }
 
@@ -157,7 +161,17 @@ impl SegmentMeta {
     }
 
     pub fn is_clean(&self) -> bool {
-        !self.has_dead_values() && self.contents.tombstone_bytes == 0
+        self.is_purged() && self.contents.tombstone_bytes + self.contents.touch_bytes == 0
+    }
+
+    /// Whether it holds nothing that a later tombstone or touch must cover.
+    pub fn is_purged(&self) -> bool {
+        !self.has_dead_values() && self.stale_bytes == 0
+    }
+
+    /// What a compaction of this and all earlier segments gives back, about.
+    pub fn dead_bytes(&self) -> u64 {
+        self.dead_value_bytes() + self.contents.tombstone_bytes + self.stale_bytes
     }
 
     pub fn dead_value_bytes(&self) -> u64 {
@@ -172,7 +186,7 @@ impl SegmentMeta {
 
     /// The length of the blocks that hold records.
     pub fn record_bytes(&self) -> u64 {
-        self.contents.all.stored_bytes + self.contents.tombstone_bytes
+        self.contents.all.stored_bytes + self.contents.tombstone_bytes + self.contents.touch_bytes
     }
 
     /// Stands for these very bytes, in this place in the log.
@@ -250,13 +264,19 @@ impl Manifest {
         let state = &self.state;
         state.settings.validate()?;
         let (mut position, mut total) = (0, 0);
-        for SegmentMeta { name, len, mark, contents, live, .. } in &self.segments {
+        for SegmentMeta { name, len, mark, contents, live, stale_bytes, .. } in &self.segments {
             let follows = name.is_valid() && name.first == position + 1;
             let in_range = mark.is_in_range() && *len < 1 << 56;
             require(follows && in_range, "the list of segments is wrong")?;
             position = name.last;
             let usages = [contents.all, *live].map(|of| [of.values, of.raw_bytes, of.stored_bytes]);
-            let counts = [*len, contents.tombstone_bytes, contents.empty_run];
+            let counts = [
+                *len,
+                contents.tombstone_bytes,
+                contents.touch_bytes,
+                contents.empty_run,
+                *stale_bytes,
+            ];
             total = usages
                 .as_flattened()
                 .iter()

@@ -17,6 +17,7 @@ pub mod names;
 pub mod node;
 pub mod packed;
 pub mod record;
+pub mod spill;
 
 use bincode::config::{self, Config};
 use bincode::{Decode, Encode};
@@ -28,7 +29,7 @@ pub const VERSION: u32 = 2;
 /// The longest key, in bytes.
 pub const MAX_KEY_LEN: usize = 16_384;
 /// The most metadata that a record can carry, in bytes.
-pub const MAX_METADATA_LEN: usize = 8_192;
+pub const MAX_METADATA_LEN: usize = 65_536;
 /// The longest value, in bytes: 1 TiB.
 pub const MAX_VALUE_LEN: u64 = 1 << 40;
 /// The most that all of a store's lengths and counts add up to, so that no sum of them overflows.

@@ -13,8 +13,10 @@ const MAX_NODE_LEN: usize = 64 << 10;
 const MAX_NODE_ENTRIES: usize = 512;
 const MAX_HEIGHT: u64 = 64;
 
-/// Where a value lies.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// Where a value lies, and the last touch of it.
+///
+/// A touch alone has the position 0, and stands for whatever value older entries give its key.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Address {
     /// The last position that the segment spans.
     pub position: u64,
@@ -25,6 +27,39 @@ pub struct Address {
     pub len: u64,
     /// The value's share of its block, or the exact length of the blocks that it has to itself.
     pub stored: u64,
+    pub touch: Option<Touch>,
+}
+
+/// Where a touch lies, and its share of its block.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Touch {
+    pub position: u64,
+    pub offset: u64,
+    pub slot: u32,
+    pub stored: u32,
+}
+
+impl Address {
+    pub fn of_touch(touch: Touch) -> Self {
+        Self { touch: Some(touch), ..Self::default() }
+    }
+
+    #[inline]
+    pub fn is_touch(&self) -> bool {
+        self.position == 0
+    }
+
+    /// What a key's entry comes to, given the one before it. Only a touch asks for that.
+    #[inline]
+    pub fn over(self, older: Option<Self>) -> Option<Self> {
+        if self.is_touch() { Some(Self { touch: self.touch, ..older? }) } else { Some(self) }
+    }
+
+    /// The position, offset and slot of the touch, or else of the value.
+    pub fn newest_place(&self) -> (u64, u64, u32) {
+        let own = (self.position, self.offset, self.slot);
+        self.touch.map_or(own, |touch| (touch.position, touch.offset, touch.slot))
+    }
 }
 
 /// A range of a run's file: a node or a filter.

@@ -13,7 +13,7 @@ use super::bytes::{Reader, put_key, put_varint};
 use super::columns::{self, Columns};
 use super::filter::KeyHash;
 use super::record::{Frame, Numbers, Place, RecordHead, flag};
-use super::{MAX_METADATA_LEN, MAX_VALUE_LEN, Parsed, require};
+use super::{MAX_METADATA_LEN, MAX_VALUE_LEN, Parsed, require, spill};
 
 const FLAGS: usize = 0;
 /// The data's length, with its newline.
@@ -31,7 +31,8 @@ const MAX_TEXT_LEN: usize = 256 << 10;
 const MIN_DEFLATED_LEN: usize = 320;
 
 thread_local! {
-    static DECODER: RefCell<Decoder> = RefCell::new(Decoder::new(Format::Deflate));
+    // Boxed, so that threads which never read a directory take no room for it.
+    static DECODER: RefCell<Box<Decoder>> = RefCell::new(Decoder::new(Format::Deflate).into());
 }
 
 fn key_check(key: &[u8]) -> u64 {
@@ -60,7 +61,7 @@ impl PackedWriter {
         self.rows.push([
             record.flags(newline).into(),
             len as u64 + u64::from(newline),
-            record.time_ms as u64,
+            if record.tombstone { 0 } else { record.time_ms as u64 },
             record.metadata.len() as u64,
             if record.tombstone { 0 } else { key_check(record.key) },
             record.value_offset,
@@ -88,8 +89,8 @@ impl PackedWriter {
         self.text.len() + record.key.len() + record.metadata.len() + row_len * (self.count() + 1)
     }
 
-    /// Appends the directory's content, and starts the next.
-    pub fn finish(&mut self, plain_len: usize, out: &mut Vec<u8>) {
+    /// Appends the directory's content, and starts the next. Returns where in `out` the text starts.
+    pub fn finish(&mut self, plain_len: usize, out: &mut Vec<u8>) -> usize {
         let is_tombstone = |row: &[u64; COLUMNS]| row[FLAGS] == u64::from(flag::TOMBSTONE);
         // Zeros would widen the column.
         if let Some(&value) = self.rows.iter().find(|row| !is_tombstone(row)) {
@@ -101,12 +102,14 @@ impl PackedWriter {
         columns::put(out, &self.frames);
         let deflated_len = self.deflate();
         put_varint(out, deflated_len.map_or(0, |_| self.text.len() as u64));
+        let text_start = out.len();
         out.extend_from_slice(deflated_len.map_or(&self.text, |len| &self.deflated[..len]));
         self.rows.clear();
         self.frames.clear();
         self.text.clear();
         self.key.clear();
         (self.framed, self.has_values) = (0, false);
+        text_start
     }
 
     /// The length of the deflated text, if that is worth having.
@@ -131,6 +134,8 @@ pub struct Packed<'a> {
     frames: Columns<'a, 2>,
     inflated_len: usize,
     text: &'a [u8],
+    /// The members that have the text instead, unless the body is damaged.
+    spill: Option<Parsed<&'a [u8]>>,
     /// The whole body and all that it inflates to.
     whole: Frame,
     frames_entered: usize,
@@ -142,11 +147,26 @@ pub struct Packed<'a> {
 
 impl<'a> Packed<'a> {
     #[inline]
-    pub fn parse(mut input: Reader<'a>, whole: Frame) -> Parsed<Self> {
+    pub fn parse(
+        mut input: Reader<'a>,
+        whole: Frame,
+        spill: Option<Parsed<&'a [u8]>>,
+    ) -> Parsed<Self> {
         let (rows, frames) = (Columns::take(&mut input)?, Columns::take(&mut input)?);
         let (inflated_len, text) = (input.length(MAX_TEXT_LEN)?, input.0);
         let (frames_entered, frame, left, start) = Default::default();
-        Ok(Self { rows, frames, inflated_len, text, whole, frames_entered, frame, left, start })
+        Ok(Self {
+            rows,
+            frames,
+            inflated_len,
+            text,
+            spill,
+            whole,
+            frames_entered,
+            frame,
+            left,
+            start,
+        })
     }
 
     pub fn rewind(&mut self) {
@@ -159,13 +179,17 @@ impl<'a> Packed<'a> {
     }
 
     pub fn text(&self) -> Parsed<Cow<'a, [u8]>> {
+        let stored = match self.spill {
+            Some(members) => Cow::Owned(spill::gather(members?)?),
+            None => Cow::Borrowed(self.text),
+        };
         if self.inflated_len == 0 {
-            return Ok(self.text.into());
+            return Ok(stored);
         }
         let mut text = vec![0; self.inflated_len];
         let mut inflate = |decoder: &mut Decoder| {
             decoder.reset();
-            let progress = decoder.decompress(self.text, &mut text, true);
+            let progress = decoder.decompress(&stored, &mut text, true);
             progress.is_ok_and(|made| made.done && made.output.len() == self.inflated_len)
         };
         // A store may be dropped, and so be flushed, while its thread's locals are.
@@ -200,7 +224,7 @@ impl<'a> Packed<'a> {
             self.enter_frame()?;
         }
         let start = self.end_of(self.left.start..row, self.start);
-        let flags = self.rows.at_most(row, FLAGS, flag::PACKED.into())? as u8;
+        let flags = self.rows.at_most(row, FLAGS, u8::MAX.into())? as u8;
         let span = self.rows.length(row, SPAN, MAX_PLAIN_LEN)?;
         let newline = flags & flag::NEWLINE != 0;
         let len = span.checked_sub(newline.into()).ok_or("a record lacks its newline")?;

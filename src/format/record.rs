@@ -9,24 +9,26 @@ pub mod flag {
     pub const TOMBSTONE: u8 = 1;
     pub const NEWLINE: u8 = 2;
     pub const MORE: u8 = 32;
-    /// All that a packed directory has.
-    pub const PACKED: u8 = TOMBSTONE | NEWLINE | MORE;
+    pub const TOUCH: u8 = 64;
+    pub const KEEPS_METADATA: u8 = 128;
     /// These say which fields a listed record has.
     pub const TIME: u8 = 4;
     pub const METADATA: u8 = 8;
     pub const CONTINUED: u8 = 16;
-    pub const LISTED: u8 = PACKED | TIME | METADATA | CONTINUED;
 }
 
 fn flag_if(set: bool, flag: u8) -> u8 {
     if set { flag } else { 0 }
 }
 
-/// What a directory says of a value, one part of a long value, or a tombstone.
+/// What a directory says of a value, one part of a long value, a tombstone or a touch.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct RecordHead<'a> {
     pub key: &'a [u8],
     pub tombstone: bool,
+    /// It only gives the key's value another time, and other metadata unless it keeps that.
+    pub touch: bool,
+    pub keeps_metadata: bool,
     /// Milliseconds since 1970.
     pub time_ms: i64,
     pub metadata: &'a [u8],
@@ -45,6 +47,8 @@ impl RecordHead<'_> {
         flag_if(self.tombstone, flag::TOMBSTONE)
             | flag_if(newline, flag::NEWLINE)
             | flag_if(self.more, flag::MORE)
+            | flag_if(self.touch, flag::TOUCH)
+            | flag_if(self.keeps_metadata, flag::KEEPS_METADATA)
     }
 }
 
@@ -90,11 +94,16 @@ impl Numbers {
     pub fn head<'a>(&self, key: &'a [u8], metadata: &'a [u8]) -> RecordHead<'a> {
         let (tombstone, more) = (self.is_tombstone(), self.has_more());
         let Self { time_ms, value_offset, .. } = *self;
-        RecordHead { key, tombstone, time_ms, metadata, value_offset, more }
+        let (touch, keeps_metadata) = (self.is_touch(), self.flags & flag::KEEPS_METADATA != 0);
+        RecordHead { key, tombstone, touch, keeps_metadata, time_ms, metadata, value_offset, more }
     }
 
     pub fn is_tombstone(&self) -> bool {
         self.flags & flag::TOMBSTONE != 0
+    }
+
+    pub fn is_touch(&self) -> bool {
+        self.flags & flag::TOUCH != 0
     }
 
     pub fn has_more(&self) -> bool {
@@ -104,8 +113,12 @@ impl Numbers {
     #[inline(always)]
     pub(super) fn validate(&self) -> Parsed<()> {
         let Place { start, len, newline, .. } = self.place;
-        let is_bare = self.flags == flag::TOMBSTONE && len == 0;
-        require(is_bare || !self.is_tombstone(), "a record's flags are unknown")?;
+        let is_known = match self.flags & (flag::TOMBSTONE | flag::TOUCH) {
+            0 => self.flags & flag::KEEPS_METADATA == 0,
+            flag::TOUCH => len == 0 && !newline,
+            _ => self.flags == flag::TOMBSTONE && len == 0,
+        };
+        require(is_known, "a record's flags are unknown")?;
         let end = start.saturating_add(len + usize::from(newline));
         require(end <= self.frame.plain.end, "a record lies outside its block")?;
         let is_part = self.has_more() || self.value_offset > 0;

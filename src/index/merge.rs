@@ -41,13 +41,20 @@ impl Merged {
     }
 
     /// The next key, and its address unless it is deleted.
+    #[inline]
     pub fn read(&mut self) -> Result<Option<(&[u8], Option<Address>)>> {
+        Ok(self.read_with_touches()?.map(|(key, found)| (key, found.filter(|it| !it.is_touch()))))
+    }
+
+    /// The same where older entries are left out, so a touch may be all that is known of a key.
+    pub fn read_with_touches(&mut self) -> Result<Option<(&[u8], Option<Address>)>> {
         let Some((_, newest)) = self.cursors.last() else { return Ok(None) };
-        let address = newest.address();
+        let mut address = newest.address();
         self.key.clear();
         self.key.extend_from_slice(newest.key());
         self.advance_last()?;
-        while self.cursors.last().is_some_and(|(_, cursor)| cursor.key() == self.key) {
+        while let Some((_, older)) = self.cursors.last().filter(|(_, it)| it.key() == self.key) {
+            address = address.and_then(|newer| newer.over(older.address()));
             self.advance_last()?;
         }
         Ok(Some((&self.key, address)))
@@ -97,8 +104,8 @@ pub fn merge(
 ) -> Result<Arc<Run>> {
     let (mut entries, mut writer) = (Merged::of_runs(runs)?, RunWriter::new(disk)?);
     let mut count = 0u64;
-    while let Some((key, address)) = entries.read()? {
-        if address.is_some() || !drop_tombstones {
+    while let Some((key, address)) = entries.read_with_touches()? {
+        if address.is_some_and(|address| !address.is_touch()) || !drop_tombstones {
             writer.push(key, address)?;
         }
         count += 1;

@@ -241,9 +241,13 @@ impl Storage {
 /// The address of `key`'s value according to `runs`, which are oldest first.
 pub fn lookup(runs: &[Arc<Run>], key: &[u8]) -> Result<Option<Address>> {
     let hash = KeyHash::of(key);
+    let mut touch: Option<Address> = None;
     for run in runs.iter().rev() {
         if let Some(known) = run.get(key, hash)? {
-            return Ok(known);
+            match touch.map_or(known, |touch| touch.over(known)) {
+                Some(address) if address.is_touch() => touch = Some(address),
+                found => return Ok(found),
+            }
         }
     }
     Ok(None)

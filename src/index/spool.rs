@@ -39,8 +39,10 @@ impl Spool {
         }
         self.entries.sort_by(|a, b| a.0.cmp(&b.0));
         let mut writer = RunWriter::new(&self.disk)?;
-        for (key, address) in self.entries.chunk_by(|a, b| a.0 == b.0).filter_map(<[_]>::last) {
-            writer.push(key, *address)?;
+        for same in self.entries.chunk_by(|a, b| a.0 == b.0) {
+            let addresses = same.iter().map(|(_, address)| *address);
+            writer
+                .push(&same[0].0, addresses.reduce(|older, newer| newer?.over(older)).flatten())?;
         }
         self.runs.push(writer.finish()?);
         self.entries.clear();

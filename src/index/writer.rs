@@ -204,7 +204,7 @@ mod tests {
         let disk = Disk::new(Arc::new(Sim::default()), "/store".as_ref(), false).unwrap();
         // Two of these keys fill a node, and sixteen nodes a batch of orphans.
         let key = |number: u64| number.to_be_bytes().repeat(2048);
-        let address = |offset| Address { position: 1, offset, slot: 0, len: 0, stored: 1 };
+        let address = |offset| Address { position: 1, offset, ..Address::default() };
         for count in 0..140 {
             let mut writer = RunWriter::new(&disk).unwrap();
             (0..count).for_each(|at| writer.push(&key(2 * at), Some(address(at))).unwrap());

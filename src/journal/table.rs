@@ -11,7 +11,7 @@ use hashbrown::HashTable;
 use super::{Gaps, Journal};
 use crate::error::Result;
 use crate::format::bytes::shared_len;
-use crate::format::node::Address;
+use crate::format::node::{Address, Touch};
 use crate::index::{Cursor, Direction};
 use crate::threads::lock;
 
@@ -47,10 +47,19 @@ pub struct RecordList {
 struct Record {
     key_end: usize,
     offset: u64,
+    /// For a touch, the number of the last value or tombstone of its key plus one, or 0.
     len: u64,
     stored: u64,
     slot: u32,
-    is_value: bool,
+    kind: Kind,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Kind {
+    #[default]
+    Tombstone,
+    Value,
+    Touch,
 }
 
 impl RecordList {
@@ -58,9 +67,13 @@ impl RecordList {
     pub fn push(&mut self, key: &[u8], address: Option<Address>) {
         self.keys.extend_from_slice(key);
         let mut record = Record { key_end: self.keys.len(), ..Record::default() };
-        if let Some(Address { position, offset, slot, len, stored }) = address {
+        if let Some(Address { touch: Some(Touch { position, offset, slot, stored }), .. }) = address
+        {
             self.position = position;
-            record = Record { offset, len, stored, slot, is_value: true, ..record };
+            record = Record { offset, stored: stored.into(), slot, kind: Kind::Touch, ..record };
+        } else if let Some(Address { position, offset, slot, len, stored, .. }) = address {
+            self.position = position;
+            record = Record { offset, len, stored, slot, kind: Kind::Value, ..record };
         }
         self.records.push(record);
     }
@@ -71,11 +84,30 @@ impl RecordList {
         &self.keys[number.checked_sub(1).map_or(0, end)..end(number)]
     }
 
-    /// `None` for a tombstone.
+    /// What this record and those before it make of its key. `None` for a tombstone.
     #[inline]
     pub fn address(&self, number: u32) -> Option<Address> {
-        let Record { offset, len, stored, slot, is_value, .. } = self.records[number as usize];
-        is_value.then_some(Address { position: self.position, offset, slot, len, stored })
+        let Record { offset, len, stored, slot, kind, .. } = self.records[number as usize];
+        let position = self.position;
+        match kind {
+            Kind::Tombstone => None,
+            Kind::Value => Some(Address { position, offset, slot, len, stored, touch: None }),
+            Kind::Touch => {
+                let touch =
+                    Address::of_touch(Touch { position, offset, slot, stored: stored as u32 });
+                len.checked_sub(1).map_or(Some(touch), |base| touch.over(self.address(base as u32)))
+            }
+        }
+    }
+
+    /// Lets the last record, if it is a touch, know the one of its key that it overrides.
+    #[inline]
+    fn link_touch(&mut self, overridden: u32) {
+        if let [.., Record { kind: Kind::Touch, .. }] = self.records[..] {
+            let (before, last) = (self.records[overridden as usize], self.records.len() - 1);
+            self.records[last].len =
+                if before.kind == Kind::Touch { before.len } else { u64::from(overridden) + 1 };
+        }
     }
 
     #[inline]
@@ -139,6 +171,9 @@ impl Table {
             let previous = std::mem::replace(&mut entry.into_mut().1, number);
             self.overridden.push((previous != number).then_some(previous));
             self.records.push(key, address);
+            if previous != number {
+                self.records.link_touch(previous);
+            }
         }
         write.keys.clear();
         write.records.clear();

@@ -8,6 +8,23 @@ use std::path::Path;
 
 use walkdir::WalkDir;
 
+use crate::error::{Error, Result};
+
+/// Makes a folder, unless it exists, and lets only those into it who may read everything at and below
+/// each of `sources`. This follows Unix permissions, and only makes the folder elsewhere.
+///
+/// # Errors
+/// [`Error::Io`] if a source does not exist, or the folder cannot be made or restricted.
+pub fn create_private_like(folder: &Path, sources: &[impl AsRef<Path>]) -> Result<()> {
+    let mut readers = Readers::Everyone;
+    for source in sources.iter().map(AsRef::as_ref) {
+        readers =
+            readers.and(Readers::of(source).map_err(|cause| Error::io("read", source, cause))?);
+    }
+    let created = fs::create_dir_all(folder).and_then(|()| readers.restrict(folder));
+    created.map_err(|cause| Error::io("create", folder, cause))
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[cfg_attr(not(unix), allow(dead_code))]
 pub enum Readers {

@@ -47,9 +47,11 @@ pub fn minify(bytes: &mut Vec<u8>) -> Result<()> {
 
 /// Checks a document that is too long to hold.
 pub fn check_stream(input: impl Read) -> Result<()> {
-    let mut input = BufReader::new(Utf8Checker { input, unfinished: Vec::new() });
+    let mut input = BufReader::new(Utf8Checker::new(input));
     skip_bom(&mut input).map_err(|cause| not_a_document(serde_json::Error::io(cause)))?;
-    serde_json::from_reader::<_, IgnoredAny>(input).map(drop).map_err(not_a_document)
+    serde_json::from_reader::<_, IgnoredAny>(&mut input).map_err(not_a_document)?;
+    // The parser does not check the strings that it skips.
+    if input.get_ref().is_text() { Ok(()) } else { Err(rejected("not UTF-8")) }
 }
 
 fn skip_bom(input: &mut impl BufRead) -> io::Result<()> {
@@ -59,22 +61,35 @@ fn skip_bom(input: &mut impl BufRead) -> io::Result<()> {
     Ok(())
 }
 
-/// Fails on bytes that are not UTF-8, which the parser does not check in strings that it skips.
-struct Utf8Checker<R> {
+/// Notes whether the bytes that pass are UTF-8.
+pub struct Utf8Checker<R> {
     input: R,
-    unfinished: Vec<u8>,
+    /// The start of a character, or `None` after bytes that are none.
+    unfinished: Option<Vec<u8>>,
+}
+
+impl<R> Utf8Checker<R> {
+    pub fn new(input: R) -> Self {
+        Self { input, unfinished: Some(Vec::new()) }
+    }
+
+    pub fn is_text(&self) -> bool {
+        self.unfinished.as_ref().is_some_and(Vec::is_empty)
+    }
 }
 
 impl<R: Read> Read for Utf8Checker<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.input.read(buffer)?;
-        self.unfinished.extend_from_slice(&buffer[..count]);
-        match str::from_utf8(&self.unfinished) {
-            Ok(_) => self.unfinished.clear(),
-            Err(cause) if cause.error_len().is_none() => {
-                drop(self.unfinished.drain(..cause.valid_up_to()))
+        if let Some(unfinished) = &mut self.unfinished {
+            unfinished.extend_from_slice(&buffer[..count]);
+            match str::from_utf8(unfinished) {
+                Ok(_) => unfinished.clear(),
+                Err(cause) if cause.error_len().is_none() => {
+                    drop(unfinished.drain(..cause.valid_up_to()))
+                }
+                Err(_) => self.unfinished = None,
             }
-            Err(_) => return Err(io::Error::new(io::ErrorKind::InvalidData, "it is not UTF-8")),
         }
         Ok(count)
     }
@@ -189,21 +204,25 @@ pub fn key_of(line: &[u8], field: &str) -> Result<Vec<u8>> {
             Ok(value.as_bytes().into())
         }
         Some(_) => reject(format!("the field {field:?} is neither a string nor a number")),
-        None => match similar_name(line, field)? {
-            Some(similar) => reject(format!("no field {field:?}, but there is {similar}")),
-            None => reject(format!("no field {field:?}")),
-        },
+        None => reject(format!("no field {field:?}{}", other_names(line, field)?)),
     }
 }
 
-fn similar_name<'a>(line: &'a [u8], field: &str) -> Result<Option<&'a str>> {
-    let mut similar = None;
-    for_each_member(line, |name, _| {
+/// The field that was probably meant, or else the first few that could hold a key.
+fn other_names(line: &[u8], field: &str) -> Result<String> {
+    let (mut similar, mut others) = (None, Vec::new());
+    for_each_member(line, |name, value| {
         if name.trim_matches('"').trim().eq_ignore_ascii_case(field) {
             similar.get_or_insert(name);
+        } else if others.len() < 8 && name.len() < 50 && !value.starts_with(['{', '[']) {
+            others.push(name);
         }
     })?;
-    Ok(similar)
+    Ok(match similar {
+        Some(similar) => format!(", but there is {similar}"),
+        None if others.is_empty() => String::new(),
+        None => format!("; there is {}", others.join(", ")),
+    })
 }
 
 /// Spark ends a row at a carriage return. In valid JSON one can only be white space.
@@ -223,7 +242,7 @@ pub fn blank_carriage_returns(document: &mut [u8]) {
 /// ```
 pub fn json_member(name: &str, bytes: &[u8]) -> String {
     match str::from_utf8(bytes) {
-        Ok(text) => format!("\"{name}\":{}", serde_json::Value::from(text)),
+        Ok(text) => format!("\"{name}\":{}", serde_json::to_string(text).unwrap_or_default()),
         Err(_) => format!("\"{name}_base64\":\"{}\"", BASE64_STANDARD.encode(bytes)),
     }
 }

@@ -74,10 +74,10 @@ impl Record {
     }
 
     pub(super) fn describe(&self) -> Origin {
-        if let Origin::Key = self.origin {
-            Origin::Named(self.key.clone())
-        } else {
-            self.origin.clone()
+        match &self.origin {
+            Origin::Key => Origin::Named(self.key.clone()),
+            Origin::File(path, Some(line)) => Origin::Line(path.clone(), *line, self.key.clone()),
+            known => known.clone(),
         }
     }
 }
@@ -172,6 +172,8 @@ pub(super) enum Origin {
     Key,
     Named(Vec<u8>),
     File(Arc<Path>, Option<u64>),
+    /// A line whose key has been read.
+    Line(Arc<Path>, u64, Vec<u8>),
 }
 
 impl Origin {
@@ -179,6 +181,9 @@ impl Origin {
         match self {
             Self::Key => Rejection { path: None, line: None, key: None, reason },
             Self::Named(key) => Rejection { path: None, line: None, key: Some(key), reason },
+            Self::Line(path, line, key) => {
+                Rejection { key: Some(key), ..Self::File(path, Some(line)).reject(reason) }
+            }
             Self::File(path, line) => {
                 Rejection { path: Some(path.to_path_buf()), line, key: None, reason }
             }
@@ -194,7 +199,7 @@ pub struct Rejection {
     pub path: Option<PathBuf>,
     /// Its line there, counting from 1, if the file is JSON Lines.
     pub line: Option<u64>,
-    /// Its key, if it did not come from a file.
+    /// Its key, unless it is a whole file or a line from which none could be read.
     pub key: Option<Vec<u8>>,
     /// The cause.
     pub reason: String,
@@ -202,11 +207,13 @@ pub struct Rejection {
 
 impl fmt::Display for Rejection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (&self.path, self.line, &self.key) {
-            (Some(path), Some(line), _) => write!(f, "{}:{line}: ", path.display())?,
-            (Some(path), None, _) => write!(f, "{}: ", path.display())?,
-            (None, _, Some(key)) => write!(f, "key {:?}: ", String::from_utf8_lossy(key))?,
-            (None, _, None) => {}
+        match (&self.path, self.line) {
+            (Some(path), Some(line)) => write!(f, "{}:{line}: ", path.display())?,
+            (Some(path), None) => write!(f, "{}: ", path.display())?,
+            (None, _) => {}
+        }
+        if let Some(key) = &self.key {
+            write!(f, "key {:?}: ", String::from_utf8_lossy(&key[..key.len().min(2000)]))?;
         }
         f.write_str(&self.reason)
     }

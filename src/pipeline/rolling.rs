@@ -6,7 +6,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::json::json_member;
+use super::output::OutputFormat;
 use super::record::Record;
 use super::sink::{Sink, Written};
 use super::staging::{self, Staging, Workspace};
@@ -20,8 +20,8 @@ const BUFFER_LEN: usize = 256 << 10;
 /// JSON Lines files named `00001.jsonl`, `00002.jsonl` and so on, with a set number of records
 /// each.
 ///
-/// As a [`Sink`] it writes each value as [`Record::minify_json`] leaves it, and rejects one that is
-/// not JSON. The files appear in [`Sink::finish`], once all are whole and on the disk. Until then,
+/// As a [`Sink`] it writes [`OutputFormat::Json`], unless it is given another
+/// [`format`](Self::format). The files appear in [`Sink::finish`], once all are whole and on the disk. Until then,
 /// and after a failure, the folder holds a file named [`Self::INCOMPLETE`].
 pub struct RollingFiles {
     /// Before `staging`, so that the file is closed before the draft is removed.
@@ -29,16 +29,9 @@ pub struct RollingFiles {
     staging: Staging,
     records_per_file: u64,
     codec: Option<Arc<dyn CompressionCodec>>,
-    row: Row,
+    format: Arc<OutputFormat>,
     records: u64,
     closed_files: u64,
-}
-
-/// What a line holds.
-#[derive(Clone, Copy)]
-enum Row {
-    Value,
-    KeyAndValue,
 }
 
 impl RollingFiles {
@@ -64,7 +57,7 @@ impl RollingFiles {
             staging,
             records_per_file,
             codec,
-            row: Row::Value,
+            format: Arc::new(OutputFormat::Json),
             records: 0,
             closed_files: 0,
         })
@@ -79,10 +72,10 @@ impl RollingFiles {
         self.staging.keep_as_private_as(source.as_ref()).map(|()| self)
     }
 
-    /// Writes each record as `{"key":…,"value":…}`, with `key_base64` for a key that is not UTF-8.
+    /// Sets what a line holds.
     #[must_use]
-    pub fn with_keys(self) -> Self {
-        Self { row: Row::KeyAndValue, ..self }
+    pub fn format(self, format: OutputFormat) -> Self {
+        Self { format: Arc::new(format), ..self }
     }
 
     /// Lets `write` produce the next record, newline included, for a sink with a format of its own.
@@ -158,22 +151,9 @@ impl RollingFiles {
 
 impl Sink for RollingFiles {
     fn write(&mut self, record: Record) -> Result<Written> {
-        let record = record.minify_json()?;
-        let mut value = record.value.reader()?;
-        let (start, end) = match self.row {
-            Row::Value => (String::new(), "\n"),
-            Row::KeyAndValue => {
-                (format!("{{{},\"value\":", json_member("key", &record.key)), "}\n")
-            }
-        };
-        self.write_with(|output| {
-            output.write_all(start.as_bytes())?;
-            match record.value.as_bytes() {
-                Some(bytes) => output.write_all(bytes)?,
-                None => _ = io::copy(&mut value, output)?,
-            }
-            output.write_all(end.as_bytes())
-        })
+        let format = self.format.clone();
+        let line = format.check(record)?;
+        self.write_with(|output| line.write(output))
     }
 
     fn finish(&mut self) -> Result<()> {

@@ -35,7 +35,7 @@ pub struct Summary {
     pub stored: u64,
     /// Written in place of an earlier value.
     pub replaced: u64,
-    /// Left out because the key existed, or because the transform made nothing of them.
+    /// Left out because the key existed or had a newer value, or because the transform made nothing of them.
     pub skipped: u64,
     /// Left out for a reason that [`Pipeline::on_rejection`] was told.
     pub rejected: u64,
@@ -149,6 +149,10 @@ fn deliver(
             match sink.write(record) {
                 Ok(Written::New) => summary.stored += 1,
                 Ok(Written::Replaced) => summary.replaced += 1,
+                Ok(Written::Skipped) => {
+                    summary.skipped += 1;
+                    return Ok(None);
+                }
                 Err(Error::Rejected(reason)) => return Ok(Some(origin.reject(reason))),
                 Err(error) => return Err(error),
             }

@@ -1,9 +1,11 @@
 //! Where records go.
 
+use std::time::SystemTime;
+
 use super::record::Record;
 use super::reject::{rejected, unreadable};
 use crate::error::{Error, Result};
-use crate::store::{Attributes, GzStore};
+use crate::store::{Attributes, GzStore, Stat, from_ms, is_newer, to_ms};
 
 /// What a [`Sink`] did with a record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,10 +15,12 @@ pub enum Written {
     New,
     /// It took the place of one with the same key.
     Replaced,
+    /// It was left out, as the sink has a newer one.
+    Skipped,
 }
 
 /// The one writer at the end of a pipeline: a `&GzStore`, [`RollingFiles`](super::RollingFiles),
-/// [`Dump`](super::Dump), [`FileTree`](super::FileTree), or your own.
+/// [`Newest`], [`Writer`](super::Writer), [`Dump`](super::Dump), [`FileTree`](super::FileTree), or your own.
 pub trait Sink {
     /// Takes the next record.
     ///
@@ -51,5 +55,28 @@ impl Sink for &GzStore {
 
     fn finish(&mut self) -> Result<()> {
         self.sync()
+    }
+}
+
+/// A [`Sink`] that stores only the records that are newer than the store's, by the rule of
+/// [`GzStore::merge`]. No other thread should write the same keys meanwhile.
+#[derive(Debug)]
+pub struct Newest<'a>(pub &'a GzStore);
+
+impl Sink for Newest<'_> {
+    fn write(&mut self, mut record: Record) -> Result<Written> {
+        if let Some(existing) = self.0.entry(&record.key)? {
+            let time = from_ms(to_ms(*record.time.get_or_insert_with(SystemTime::now)));
+            let stat =
+                Stat { len: record.value.size_hint(), time, metadata: record.metadata.clone() };
+            if !is_newer(&stat, record.value.reader()?, existing)? {
+                return Ok(Written::Skipped);
+            }
+        }
+        Sink::write(&mut self.0, record)
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        self.0.sync()
     }
 }

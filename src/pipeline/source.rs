@@ -14,7 +14,7 @@ use super::record::{Content, Item, Origin, Record, Value};
 use super::scratch::Scratch;
 use crate::codec::CodecFactory;
 use crate::error::{Error, Result};
-use crate::store::Entry;
+use crate::store::{Entry, Stat};
 
 pub(super) type Items = Box<dyn Iterator<Item = Item> + Send>;
 
@@ -126,6 +126,15 @@ impl Source {
             entry.map(|entry| {
                 Record::new(entry.key().to_vec(), Value::new(Content::Stored(entry.into())))
             })
+        }))
+    }
+
+    /// The same with empty values, which inflates none.
+    pub fn without_values(entries: impl Iterator<Item = Result<Entry>> + Send + 'static) -> Self {
+        Self::records(entries.map(|entry| {
+            let entry = entry?;
+            let Stat { metadata, time, .. } = entry.stat()?;
+            Ok(Record { metadata, time: Some(time), ..Record::new(entry.key(), []) })
         }))
     }
 

@@ -66,7 +66,7 @@ impl Stages<'_> {
             Item::Line(record, key_field) => (record, Some(key_field)),
             settled => return settled,
         };
-        let origin = record.describe();
+        let origin = if key_field.is_some() { record.origin.clone() } else { record.describe() };
         catch_panic(|| self.read_record(record, key_field.as_deref()))
             .unwrap_or_else(|error| Item::from_error(origin, error))
     }

@@ -1,34 +1,33 @@
 //! An open writer with its threads, from start to close.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 
 use super::maintenance::Maintenance;
 use super::write::Writer;
 use crate::disk::WriteLock;
 use crate::error::Result;
-use crate::threads::spawn;
+use crate::threads::{lock, spawn};
 
 pub struct Engine {
     pub writer: Arc<Writer>,
     pub maintenance: Arc<Maintenance>,
-    threads: Vec<JoinHandle<()>>,
     /// With no threads: the events that maintenance has seen.
     seen_events: AtomicU64,
-    lock: Option<WriteLock>,
+    /// The threads and the lock, until it is closed.
+    running: Mutex<Option<(Vec<JoinHandle<()>>, WriteLock)>>,
 }
 
 impl Engine {
-    pub fn start(writer: Writer, lock: WriteLock) -> Result<Self> {
+    pub fn start(writer: Writer, write_lock: WriteLock) -> Result<Self> {
         let writer = Arc::new(writer);
         let maintenance = Arc::new(Maintenance::new(writer.clone()));
-        let mut engine = Self {
+        let engine = Self {
             writer,
             maintenance,
-            threads: Vec::new(),
             seen_events: 0.into(),
-            lock: Some(lock),
+            running: Mutex::new(Some((Vec::new(), write_lock))),
         };
         if engine.writer.has_threads() {
             engine.spawn("gzstore-append", |writer, _| writer.run_appender())?;
@@ -38,9 +37,9 @@ impl Engine {
         Ok(engine)
     }
 
-    fn spawn(&mut self, name: &str, run: fn(&Writer, &Maintenance)) -> Result<()> {
+    fn spawn(&self, name: &str, run: fn(&Writer, &Maintenance)) -> Result<()> {
         let (writer, maintenance) = (self.writer.clone(), self.maintenance.clone());
-        self.threads.push(spawn(name, move || {
+        let thread = spawn(name, move || {
             let outcome = writer.health.run(|| {
                 run(&writer, &maintenance);
                 Ok(())
@@ -49,7 +48,10 @@ impl Engine {
                 // Wakes those who wait for this thread, so that they see the poison.
                 writer.update(|_| {});
             }
-        })?);
+        })?;
+        if let Some((threads, _)) = &mut *lock(&self.running) {
+            threads.push(thread);
+        }
         Ok(())
     }
 
@@ -66,16 +68,17 @@ impl Engine {
         Ok(written)
     }
 
-    pub fn close(&mut self) -> Result<()> {
-        let Some(_lock) = self.lock.take() else { return Ok(()) };
+    pub fn close(&self) -> Result<()> {
+        let mut running = lock(&self.running);
+        let Some((threads, _lock)) = running.take() else { return Ok(()) };
         // A forked child has none of the threads, and the files are its parent's to finish.
         if !self.writer.disk.is_writable() {
-            std::mem::forget((self.writer.clone(), std::mem::take(&mut self.threads)));
+            std::mem::forget((self.writer.clone(), threads));
             return Ok(());
         }
         let flushed = self.writer.flush();
         self.writer.update(|backlog| backlog.closing = true);
-        for thread in self.threads.drain(..) {
+        for thread in threads {
             // Each catches its own panics.
             let _ = thread.join();
         }

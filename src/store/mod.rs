@@ -10,6 +10,7 @@ mod follower;
 pub mod fuzz;
 mod handle;
 mod maintenance;
+mod merge;
 mod open;
 mod options;
 mod read;
@@ -22,8 +23,11 @@ mod write;
 
 pub use check::{Damage, RepairReport, VerifyReport};
 pub use handle::GzStore;
+pub use merge::MergeReport;
+#[cfg(feature = "pipeline")]
+pub(crate) use merge::is_newer;
 pub use options::Options;
-pub use read::{Entry, Iter, Location, Scan, Snapshot, Stat, Stats, ValueReader};
+pub use read::{Bookmark, Entry, Iter, Location, Scan, Snapshot, Stat, Stats, ValueReader};
 #[cfg(feature = "pipeline")]
 pub(crate) use time::{from_ms, to_ms};
 pub use write::{Attributes, Batch};

@@ -61,10 +61,33 @@ impl Version {
         let mut version = Self::new(env, state, segments, Index::new(runs));
         let counted = version.segments.iter().zip(contents).zip(version.count_live()?);
         let updated = counted.map(|((segment, contents), live)| {
-            segment.updated(SegmentMeta { contents, live, ..segment.meta.clone() })
+            segment.updated(SegmentMeta { contents, live, stale_bytes: 0, ..segment.meta.clone() })
         });
         (version.segments, version.state.counted) = (updated.collect(), true);
+        if version.segments.iter().any(|segment| segment.meta.contents.touch_bytes > 0) {
+            version.count_stale()?;
+        }
         Ok(version)
+    }
+
+    fn count_stale(&mut self) -> Result<()> {
+        let mut stale = Vec::from_iter(self.segments.iter().map(|it| it.meta.contents.touch_bytes));
+        let mut entries = Merged::of_runs(self.runs())?;
+        while let Some((_, address)) = entries.read()? {
+            if let Some(Address { position, touch: Some(touch), .. }) = address {
+                stale[self.segment_at(position)?] += 1;
+                stale[self.segment_at(touch.position)?] -= u64::from(touch.stored);
+            }
+        }
+        let updated = self.segments.iter().zip(stale).map(|(segment, stale_bytes)| {
+            segment.updated(SegmentMeta { stale_bytes, ..segment.meta.clone() })
+        });
+        self.segments = updated.collect();
+        Ok(())
+    }
+
+    pub fn without_journals(self) -> Self {
+        Self { journals: Vec::new(), ..self }
     }
 
     pub fn disk(&self) -> &Disk {

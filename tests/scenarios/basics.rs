@@ -51,7 +51,7 @@ fn odd_keys_and_values_come_back_exactly() {
     ];
     let store = GzStore::open(&root).unwrap();
     for (key, value) in pairs {
-        store.put_with(key, value, Attributes::new().metadata(&[7; 8192])).unwrap();
+        store.put_with(key, value, Attributes::new().metadata(&[7; 65_536])).unwrap();
         store.delete("never put").unwrap();
     }
     let expected = Contents::from_iter(pairs.map(|(key, value)| (key.into(), value.into())));
@@ -77,8 +77,9 @@ fn a_write_past_a_limit_is_refused_whole() {
         store.write(batch).unwrap_err().to_string(),
         "the key has 16385 bytes; the limit is 16384"
     );
-    let error = store.put_with("key", "value", Attributes::new().metadata(&[0; 8193])).unwrap_err();
-    assert_eq!(error.to_string(), "the metadata has 8193 bytes; the limit is 8192");
+    let error =
+        store.put_with("key", "value", Attributes::new().metadata(&[0; 65_537])).unwrap_err();
+    assert_eq!(error.to_string(), "the metadata has 65537 bytes; the limit is 65536");
     assert!(matches!(store.put_from([1; 16_385], std::io::repeat(0)), Err(Error::TooLarge { .. })));
     store.put("after", "value").unwrap();
     assert_eq!(Vec::from_iter(contents(&store).into_keys()), [b"after"]);

@@ -2,6 +2,8 @@
 
 #[cfg(target_os = "linux")]
 mod conversions;
+#[cfg(unix)]
+mod datasets;
 #[cfg(target_os = "linux")]
 mod exports;
 #[cfg(target_os = "linux")]
@@ -391,6 +393,9 @@ fn a_store_is_pruned_recompressed_damaged_and_repaired() {
         (&json!(["zstd"]), &json!(true), &json!(500))
     );
     assert!(shell.run("dictionary s", 0).out.starts_with(b"\x37\xa4\x30\xec"));
+    shell.run("backup s plain", 0);
+    assert_eq!(shell.json("compact plain --no-dictionary", 0)["dictionary"], false);
+    shell.run("dictionary plain", 1);
     let segment = segments(shell.path("s")).pop().unwrap();
     let own = shell.run(&format!("dictionary s {}", segment.display()), 0).out;
     assert!(own == shell.run("dictionary s", 0).out);

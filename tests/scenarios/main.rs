@@ -7,11 +7,13 @@ mod codecs;
 mod compaction;
 #[cfg(unix)]
 mod copies;
+mod crawling;
 #[cfg(feature = "zstd")]
 mod dictionary;
 mod failures;
 #[cfg(feature = "cli")]
 mod frozen;
+mod joining;
 mod model;
 mod other_tools;
 #[cfg(feature = "pipeline")]

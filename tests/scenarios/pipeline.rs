@@ -313,7 +313,9 @@ fn a_resumed_run_transforms_only_the_keys_that_are_new_or_repeat() {
 fn rolled_rows_can_carry_their_keys() {
     let out = tempfile::tempdir().unwrap();
     let records = [Record::new("a", "[ 1 ]"), Record::new(*b"\xff", "2")];
-    let sink = RollingFiles::create(out.path(), 10, None).unwrap().with_keys();
+    let sink = RollingFiles::create(out.path(), 10, None)
+        .unwrap()
+        .format(gzstore::pipeline::OutputFormat::JsonWithKey);
     Pipeline::new(Source::records(records.map(Ok))).run(sink).unwrap();
     assert_eq!(
         fs::read_to_string(out.path().join("00001.jsonl")).unwrap(),

@@ -18,7 +18,7 @@ pub fn role(name: &str) -> Option<PathBuf> {
 }
 
 /// Runs the calling test again in another process, under the shell's `limits` if there are any.
-fn start(name: &str, store: &Path, limits: Option<&str>) -> Child {
+pub fn start(name: &str, store: &Path, limits: Option<&str>) -> Child {
     let mut command =
         Command::new(limits.map_or(std::env::current_exe().unwrap(), |_| "sh".into()));
     if let Some(limits) = limits {

@@ -1,18 +1,20 @@
-//! The command line.
+//! The commands and their arguments.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
-use gzstore::{CodecFactory, CompressionCodec, Options};
+use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
+use gzstore::pipeline::Field;
+
+use crate::options::{AttributeArgs, EncodingArgs, FilterArgs, SelectionArgs, StoreArg};
+use crate::values::{self, Codec};
 
 /// A key-value store for web pages and JSON documents, in files that zcat and Spark read.
 #[derive(Parser)]
 #[command(
     version,
-    after_help = "Exit status: 0 success; 1 a missing key, damage found or some inputs rejected; 2 any other error."
+    after_help = "Exit status: 0 success; 1 a missing key, no match, damage found or some inputs rejected; 2 any other error."
 )]
 pub struct Arguments {
     #[command(subcommand)]
@@ -20,76 +22,154 @@ pub struct Arguments {
     /// Print reports as JSON
     #[arg(long, global = true)]
     pub json: bool,
+    /// Name every rejected input, where a cause that repeats is otherwise only counted
+    #[arg(long, global = true)]
+    pub verbose: bool,
 }
 
 #[derive(Subcommand)]
 pub enum Command {
     /// Store a file, or standard input, under a key
-    Put { store: PathBuf, key: OsString, file: Option<PathBuf> },
+    #[command(
+        after_help = "Example:\n  gzstore put pages https://example.com/ index.html --metadata '200 OK'"
+    )]
+    Put {
+        #[command(flatten)]
+        at: KeyArgs,
+        /// The file with the value [default: standard input]
+        file: Option<PathBuf>,
+        #[command(flatten)]
+        attributes: AttributeArgs,
+    },
     /// Write a value to standard output
-    Get { store: PathBuf, key: OsString },
-    /// Delete keys
-    Delete {
-        store: PathBuf,
+    #[command(after_help = "Example:\n  gzstore get pages https://example.com/ > index.html")]
+    Get(KeyArgs),
+    /// Show a value's length, time and metadata
+    #[command(after_help = "Example:\n  gzstore stat pages https://example.com/")]
+    Stat(KeyArgs),
+    /// Give values a new time, or new metadata, without writing them again
+    #[command(
+        after_help = "Example:\n  gzstore touch pages https://example.com/ https://example.com/about"
+    )]
+    Touch {
+        #[command(flatten)]
+        store: StoreArg,
+        /// The keys
         #[arg(required = true)]
         keys: Vec<OsString>,
+        #[command(flatten)]
+        attributes: AttributeArgs,
+    },
+    /// Delete keys
+    #[command(after_help = "Example:\n  gzstore delete pages --prefix https://example.com/tmp/")]
+    Delete {
+        #[command(flatten)]
+        store: StoreArg,
+        /// The keys
+        #[arg(required_unless_present = "prefix")]
+        keys: Vec<OsString>,
+        /// Delete all the keys that start with this, which must not be empty
+        #[arg(long, conflicts_with = "keys")]
+        prefix: Option<OsString>,
     },
     /// List keys in order
+    #[command(after_help = "Example:\n  gzstore list pages --long --since 2026-01-05 --sample 20")]
     List {
-        store: PathBuf,
-        /// Only the keys that start with this
-        #[arg(long)]
-        prefix: Option<OsString>,
+        #[command(flatten)]
+        store: StoreArg,
+        #[command(flatten)]
+        selection: SelectionArgs,
+        /// Show each value's time and length too, and with --json its metadata
+        #[arg(long, short)]
+        long: bool,
         /// Print exact keys, each followed by a NUL byte
-        #[arg(long, short = '0', conflicts_with = "json")]
+        #[arg(long, short = '0', conflicts_with_all = ["json", "long"])]
         null: bool,
     },
+    /// Name the keys whose values match a regular expression
+    #[command(after_help = "Example:\n  gzstore grep pages -i --lines '<title>.*rust'")]
+    Grep(Grep),
     /// Show the file and bytes that hold a value
-    Locate { store: PathBuf, key: OsString },
+    #[command(after_help = "Example:\n  gzstore locate pages https://example.com/ --json")]
+    Locate(KeyArgs),
     /// Show the number of keys and the space they take
-    Stats { store: PathBuf },
+    #[command(after_help = "Example:\n  gzstore stats pages")]
+    Stats(StoreArg),
     /// Store the files of a folder, or the lines of JSON Lines
+    #[command(
+        after_help = "Examples:\n  gzstore ingest pages ./crawl --glob '*.html'\n  gzstore ingest events events.jsonl.gz --key-field id"
+    )]
     Ingest(Ingest),
-    /// Write the live records into a new folder
+    /// Write the live records into a new folder, or to standard output
+    #[command(
+        after_help = "Example:\n  gzstore export pages - --format rows --fields key,value --sample 100"
+    )]
     Export(Export),
     /// Turn a folder of JSON files into rolled JSON Lines files
+    #[command(after_help = "Example:\n  gzstore roll ./documents out --codec gzip")]
     Roll(Roll),
-    /// Store the records of a dump: a folder, a file or - for standard input
-    Import { store: PathBuf, dump: PathBuf },
-    /// Make a consistent copy in a new folder, even beside a writer, and verify it
-    Backup { store: PathBuf, destination: PathBuf },
-    /// Delete the records written before some time
-    Prune {
-        store: PathBuf,
-        /// An age such as 30d, 12h or 1year
-        #[arg(long, value_parser = age)]
-        older_than: Duration,
-    },
-    /// Reclaim dead space, or move the store to another codec, level or a new dictionary
-    Compact {
-        store: PathBuf,
+    /// Store the records of a dump
+    #[command(after_help = "Example:\n  gzstore import pages ./dump")]
+    Import {
         #[command(flatten)]
-        encoding: EncodingArgs,
-        /// Write every segment again in the order of its keys, for smaller files and faster ranges
+        store: StoreArg,
+        /// A folder, a file or - for standard input
+        dump: PathBuf,
+        /// Keep a value that is newer than the dump's, as merge does
         #[arg(long)]
-        sort: bool,
+        newest: bool,
     },
+    /// Take the newest record of each key from other stores
+    #[command(after_help = "Example:\n  gzstore merge all from-berlin from-lima")]
+    Merge {
+        /// The store to add to. A new one gets the codec of the first source.
+        #[arg(value_name = "DEST")]
+        destination: PathBuf,
+        /// The stores to read
+        #[arg(value_name = "SOURCE", required = true)]
+        sources: Vec<PathBuf>,
+    },
+    /// Make a consistent copy, even beside a writer, and verify it
+    #[command(after_help = "Example:\n  gzstore backup pages /mnt/backups/pages --update")]
+    Backup {
+        #[command(flatten)]
+        store: StoreArg,
+        /// A new or empty folder
+        destination: PathBuf,
+        /// Let that be an earlier backup, and copy only what it lacks
+        #[arg(long)]
+        update: bool,
+    },
+    /// Delete the records that meet all the conditions given
+    #[command(after_help = "Example:\n  gzstore prune pages --older-than 30d --dry-run")]
+    Prune(Prune),
+    /// Reclaim dead space, or move the store to another codec, level or a new dictionary
+    #[command(after_help = "Example:\n  gzstore compact pages --dictionary --level 9")]
+    Compact(Compact),
     /// Check every byte of a store, changing nothing
-    Verify { store: PathBuf },
+    #[command(after_help = "Example:\n  gzstore verify pages")]
+    Verify(StoreArg),
     /// Rebuild a working store from what is intact
+    #[command(after_help = "Example:\n  gzstore repair pages --from /mnt/backups/pages")]
     Repair {
-        store: PathBuf,
+        #[command(flatten)]
+        store: StoreArg,
         /// First mend damaged blocks from this backup, which undoes no later write
         #[arg(long, value_name = "BACKUP")]
         from: Option<PathBuf>,
     },
     /// Write a segment's dictionary to standard output, for zstd -D
+    #[command(
+        after_help = "Example:\n  gzstore dictionary pages pages/segments/00000001.zst > dictionary"
+    )]
     Dictionary {
-        store: PathBuf,
+        #[command(flatten)]
+        store: StoreArg,
         /// A file in STORE/segments [default: the newest that has a dictionary]
         segment: Option<PathBuf>,
     },
     /// Compress a file with any of Hadoop's codecs
+    #[command(after_help = "Example:\n  gzstore compress events.jsonl events.jsonl.snappy")]
     Compress {
         #[command(flatten)]
         files: ConversionArgs,
@@ -98,6 +178,7 @@ pub enum Command {
         level: Option<i32>,
     },
     /// Decompress a file written by any of Hadoop's codecs
+    #[command(after_help = "Example:\n  gzstore decompress part-00000.snappy -")]
     Decompress {
         #[command(flatten)]
         files: ConversionArgs,
@@ -105,59 +186,43 @@ pub enum Command {
         #[arg(long, allow_negative_numbers = true)]
         level: Option<i32>,
     },
-}
-
-pub type Codec = Arc<dyn CompressionCodec>;
-
-fn age(text: &str) -> Result<Duration, String> {
-    // The parser panics where the seconds only just fit in 64 bits, which takes 12 digits of years.
-    if text.matches(char::is_numeric).count() >= 12 {
-        return Err("an age must have fewer than 12 digits".into());
-    }
-    // Minutes where months were meant would delete nearly everything.
-    for unit in text.split(|character: char| !character.is_alphabetic()) {
-        if unit.eq_ignore_ascii_case("m") || unit.eq_ignore_ascii_case("ms") {
-            return Err(format!("{unit} is ambiguous; write months, min or msec"));
-        }
-    }
-    humantime::parse_duration(&text.to_ascii_lowercase()).map_err(|cause| cause.to_string())
-}
-
-fn codec(name: &str) -> Result<Codec, String> {
-    let factory = CodecFactory::new();
-    let names = Vec::from_iter(factory.codecs().map(|codec| codec.name()));
-    factory.by_name(name).map_err(|_| format!("choose from {}", names.join(", ")))
+    /// Print a script that completes these commands in a shell
+    #[command(after_help = "Example:\n  source <(gzstore completions bash)")]
+    Completions {
+        /// The shell
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
 }
 
 #[derive(Args)]
-pub struct EncodingArgs {
-    /// gzip, deflate, zstd, lz4, snappy, bzip2, lzo or lzop [default: the store's, or gzip]
-    #[arg(long, value_parser = codec)]
-    codec: Option<Codec>,
-    /// The codec's compression level [default: the store's, or with --codec that codec's usual one]
-    #[arg(long, allow_negative_numbers = true)]
-    level: Option<i32>,
-    /// Compress with dictionaries trained on the values, and with zstd unless --codec says lz4
-    #[arg(long)]
-    pub dictionary: bool,
+pub struct KeyArgs {
+    #[command(flatten)]
+    pub store: StoreArg,
+    /// The key
+    pub key: OsString,
 }
 
-impl EncodingArgs {
-    pub fn options(&self) -> Options {
-        let mut options = Options::new();
-        if let Some(codec) = &self.codec {
-            options = options.codec(codec.clone());
-        }
-        if let Some(level) = self.level {
-            options = options.level(level);
-        }
-        if self.dictionary { options.dictionary(true) } else { options }
-    }
+#[derive(Args)]
+pub struct Grep {
+    #[command(flatten)]
+    pub store: StoreArg,
+    /// A regular expression, as ripgrep takes it
+    pub regex: String,
+    /// Match in any letter case
+    #[arg(long, short)]
+    pub ignore_case: bool,
+    /// Show each matching line after its key
+    #[arg(long)]
+    pub lines: bool,
+    #[command(flatten)]
+    pub selection: SelectionArgs,
 }
 
 #[derive(Args)]
 pub struct Ingest {
-    pub store: PathBuf,
+    #[command(flatten)]
+    pub store: StoreArg,
     /// A folder or a file; with --key-field also - for uncompressed standard input
     pub source: PathBuf,
     /// Only the files whose path below SOURCE matches, in any letter case, such as '*.html'
@@ -181,6 +246,8 @@ pub struct Ingest {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Format {
+    /// A JSON line for each record, with any value as a string
+    Rows,
     /// Each JSON value on a line
     Json,
     /// A file for each key
@@ -191,23 +258,27 @@ pub enum Format {
 
 #[derive(Args)]
 pub struct Export {
-    pub store: PathBuf,
-    /// A new or empty folder
+    #[command(flatten)]
+    pub store: StoreArg,
+    /// A new or empty folder, or - for standard output
     pub out: PathBuf,
+    /// What to write
     #[arg(long, ignore_case = true)]
     pub format: Format,
-    /// Only the keys that start with this
-    #[arg(long)]
-    pub prefix: Option<OsString>,
+    /// With --format rows, which of key, value, metadata and time to write [default: all]
+    #[arg(long, value_delimiter = ',', value_parser = values::field)]
+    pub fields: Vec<Field>,
     /// With --format json, write {"key":…,"value":…}
     #[arg(long)]
     pub with_key: bool,
-    /// [default: 100000]
+    /// Start a new file after this many records [default: 100000]
     #[arg(long)]
     pub records_per_file: Option<u64>,
-    /// Compress the files with this codec
-    #[arg(long, value_parser = codec)]
+    /// Compress the output with this codec
+    #[arg(long, value_parser = values::codec)]
     pub codec: Option<Codec>,
+    #[command(flatten)]
+    pub selection: SelectionArgs,
 }
 
 #[derive(Args)]
@@ -219,11 +290,43 @@ pub struct Roll {
     /// Only the files whose path below SOURCE matches, in any letter case, such as '*.json'
     #[arg(long)]
     pub glob: Option<String>,
+    /// Start a new file after this many records
     #[arg(long, default_value_t = 1000)]
     pub records_per_file: u64,
     /// Compress the files with this codec
-    #[arg(long, value_parser = codec)]
+    #[arg(long, value_parser = values::codec)]
     pub codec: Option<Codec>,
+}
+
+#[derive(Args)]
+#[command(group(
+    ArgGroup::new("condition").args(["older_than", "prefix", "since", "before"]).required(true).multiple(true)
+))]
+pub struct Prune {
+    #[command(flatten)]
+    pub store: StoreArg,
+    /// Only the records older than an age such as 30d, 12h or 1year
+    #[arg(long, value_name = "AGE", value_parser = values::age, conflicts_with = "before")]
+    pub older_than: Option<Duration>,
+    #[command(flatten)]
+    pub filters: FilterArgs,
+    /// Only count them
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+#[derive(Args)]
+pub struct Compact {
+    #[command(flatten)]
+    pub store: StoreArg,
+    #[command(flatten)]
+    pub encoding: EncodingArgs,
+    /// Stop using dictionaries, and rewrite the segments that have one
+    #[arg(long, conflicts_with = "dictionary")]
+    pub no_dictionary: bool,
+    /// Write every segment again in the order of its keys, for smaller files and faster ranges
+    #[arg(long)]
+    pub sort: bool,
 }
 
 #[derive(Args)]
@@ -234,10 +337,35 @@ pub struct ConversionArgs {
     /// A file, or - for standard output
     #[arg(value_name = "OUT")]
     pub output: PathBuf,
-    /// [default: by the compressed file's extension]
-    #[arg(long, value_parser = codec)]
+    /// The codec [default: by the compressed file's extension]
+    #[arg(long, value_parser = values::codec)]
     pub codec: Option<Codec>,
     /// Replace OUT if it exists
     #[arg(long)]
     pub force: bool,
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    #[test]
+    fn every_argument_has_help_and_every_command_an_example_that_parses() {
+        for command in Arguments::command().get_subcommands() {
+            for argument in command.get_arguments() {
+                assert!(argument.get_help().is_some(), "{command} {}", argument.get_id());
+            }
+            let help = command.get_after_help().unwrap().to_string();
+            for example in help.lines().skip(1).map(|line| &line[line.find("gzstore").unwrap()..]) {
+                let line = example.split([')']).next().unwrap().split(" > ").next().unwrap();
+                let words = line.split('\'').enumerate().flat_map(|(number, piece)| {
+                    if number % 2 == 1 { vec![piece] } else { piece.split_whitespace().collect() }
+                });
+                assert!(line.starts_with(&format!("gzstore {} ", command.get_name())), "{line}");
+                Arguments::try_parse_from(words).unwrap_or_else(|error| panic!("{line}: {error}"));
+            }
+        }
+    }
 }

@@ -1,15 +1,15 @@
-//! Commands that run a pipeline.
+//! Commands that load many records.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use gzstore::pipeline::{Dump, FileTree, Files, Pipeline, RollingFiles, Sink, Source, Summary};
-use gzstore::{CodecFactory, GzStore};
+use gzstore::pipeline::{Files, Newest, Pipeline, RollingFiles, Source, Summary};
+use gzstore::{CodecFactory, GzStore, Options};
 
-use crate::arguments::{Export, Format, Ingest, Roll};
+use crate::arguments::{Ingest, Roll};
 use crate::console::{CommandResult, Console, Exit, warn, with_bar};
+use crate::run::{Advice, conclude, run};
 
-const DEFAULT_RECORDS_PER_FILE: u64 = 100_000;
 /// What rejections call the input `-`.
 const STDIN_NAME: &str = "standard input";
 
@@ -22,21 +22,6 @@ fn files(source: &Path, glob: Option<&str>, out: &Path) -> gzstore::Result<Files
         Some(glob) => files.glob(glob),
         None => Ok(files),
     }
-}
-
-fn run(pipeline: Pipeline<'_>, sink: impl Sink) -> gzstore::Result<Summary> {
-    with_bar(|progress| pipeline.progress(progress).on_rejection(warn).run(sink))
-}
-
-fn conclude(summary: &Summary, counts: &[(&str, u64)], console: Console) -> CommandResult {
-    if *summary == Summary::default() {
-        warn("nothing matched, or there were no records");
-    }
-    let shared = [("rejected", summary.rejected), ("bytes", summary.bytes)];
-    console.report(&Vec::from_iter(
-        counts.iter().chain(&shared).map(|&(name, count)| (name, count.into())),
-    ))?;
-    Ok(Exit::success_if(summary.rejected == 0))
 }
 
 /// Reports on records that went into a store.
@@ -53,9 +38,15 @@ pub fn ingest(ingest: Ingest, console: Console) -> CommandResult {
     if from_stdin && ingest.key_field.is_none() {
         return Err("standard input needs --key-field; `gzstore put` stores it as one value".into());
     }
-    let (glob, out) = (ingest.glob.as_deref(), &ingest.store);
+    let (glob, out) = (ingest.glob.as_deref(), &ingest.store.path);
     let files = (!from_stdin).then(|| files(&ingest.source, glob, out)).transpose()?;
-    let store = ingest.encoding.options().open(&ingest.store)?;
+    let name = ingest.source.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let has_lines =
+        name.split('.').skip(1).any(|extension| ["jsonl", "ndjson"].contains(&extension));
+    if has_lines && ingest.key_field.is_none() && ingest.source.is_file() {
+        warn("this stores the whole file as one value; --key-field FIELD stores each line");
+    }
+    let store = ingest.encoding.options().open(&ingest.store.path)?;
     let source = match (files, &ingest.key_field) {
         (Some(files), Some(field)) => Source::json_lines(files, field, CodecFactory::new())?,
         (Some(files), None) => Source::files(files)?,
@@ -64,65 +55,72 @@ pub fn ingest(ingest: Ingest, console: Console) -> CommandResult {
         }
     };
     let source = source.key_prefix(ingest.prefix.unwrap_or_default().into_encoded_bytes());
-    let mut pipeline = Pipeline::new(source).scratch_folder(&ingest.store);
+    let mut pipeline = Pipeline::new(source).scratch_folder(&ingest.store.path);
     if ingest.minify {
         pipeline = pipeline.minify_json();
     }
     if ingest.skip_existing {
         pipeline = pipeline.skip_existing(store.snapshot());
     }
-    let summary = run(pipeline, &store)?;
+    let advise: Advice = |reason| {
+        Some(match reason.starts_with("no field") {
+            true => "--key-field must name a field that each record has",
+            false => "the others are stored; correct these, and run again with --skip-existing",
+        })
+    };
+    let summary = run(pipeline, &store, advise, console)?;
     store.close()?;
     report(&summary, console)
 }
 
-pub fn import(path: &Path, dump: &Path, console: Console) -> CommandResult {
+pub fn import(path: &Path, dump: &Path, newest: bool, console: Console) -> CommandResult {
     let source = if dump == Path::new("-") {
         Source::dump_from(io::stdin(), STDIN_NAME)
     } else {
         Source::dump(dump, CodecFactory::new())?
     };
     let store = GzStore::open(path)?;
-    let summary = run(Pipeline::new(source).scratch_folder(path), &store)?;
+    let pipeline = Pipeline::new(source).scratch_folder(path);
+    let advise: Advice = |_| Some("the others are stored; these need a sound copy of the dump");
+    let summary = if newest {
+        run(pipeline, Newest(&store), advise, console)
+    } else {
+        run(pipeline, &store, advise, console)
+    }?;
     store.close()?;
     report(&summary, console)
+}
+
+pub fn merge(destination: &Path, sources: &[PathBuf], console: Console) -> CommandResult {
+    // A mistyped source must show before anything is changed.
+    let stats = sources.iter().map(|path| GzStore::open_read_only(path)?.stats());
+    let (stats, mut options) = (stats.collect::<Result<Vec<_>, _>>()?, Options::new());
+    if let (Err(gzstore::Error::NotAStore { .. }), Some(first)) =
+        (GzStore::open_read_only(destination), stats.first())
+    {
+        options =
+            options.codec(CodecFactory::new().by_name(&first.codec)?).dictionary(first.dictionary);
+        options = first.level.into_iter().fold(options, Options::level);
+        gzstore::pipeline::create_private_like(destination, sources)?;
+    }
+    let (store, mut counts) = (options.open(destination)?, [0; 3]);
+    for path in sources {
+        let source = GzStore::open_read_only(path)?.snapshot();
+        let report = with_bar(|progress| store.merge(&source, progress))?;
+        counts =
+            [counts[0] + report.stored, counts[1] + report.replaced, counts[2] + report.skipped];
+    }
+    store.close()?;
+    let names = ["stored", "replaced", "skipped"].into_iter();
+    console.report(&Vec::from_iter(names.zip(counts.map(Into::into))))?;
+    Ok(Exit::Success)
 }
 
 pub fn roll(roll: Roll, console: Console) -> CommandResult {
     let files = files(&roll.source, roll.glob.as_deref(), &roll.out)?;
     let sink = RollingFiles::create(&roll.out, roll.records_per_file, roll.codec)?
         .private_like(&roll.source)?;
-    let summary = run(Pipeline::new(Source::files(files)?).minify_json(), sink)?;
-    conclude(&summary, &[("written", summary.stored)], console)
-}
-
-pub fn export(export: Export, console: Console) -> CommandResult {
-    if export.with_key && export.format != Format::Json {
-        return Err("--with-key is for --format json; the other formats always keep the key".into());
-    }
-    if export.format == Format::Files
-        && (export.codec.is_some() || export.records_per_file.is_some())
-    {
-        return Err("--codec and --records-per-file are for --format json and dump".into());
-    }
-    let store = GzStore::open_read_only(&export.store)?.snapshot();
-    let pipeline = Pipeline::new(match &export.prefix {
-        Some(prefix) => Source::entries(store.prefix(prefix.as_encoded_bytes())),
-        None => Source::entries(store.scan()),
-    });
-    let records_per_file = export.records_per_file.unwrap_or(DEFAULT_RECORDS_PER_FILE);
-    let rolling = || {
-        RollingFiles::create(&export.out, records_per_file, export.codec)?
-            .private_like(&export.store)
-    };
-    let mut summary = match export.format {
-        Format::Json if export.with_key => run(pipeline.minify_json(), rolling()?.with_keys()),
-        Format::Json => run(pipeline.minify_json(), rolling()?),
-        Format::Dump => run(pipeline, Dump::new(rolling()?)),
-        Format::Files => run(pipeline, FileTree::create(&export.out)?.private_like(&export.store)?),
-    }?;
-    if export.prefix.is_none() && summary.count_damaged_records(&store) > 0 {
-        warn("some records lie in damaged ranges; `gzstore verify` names them");
-    }
+    let advise: Advice = |_| Some("the others are written; --glob '*.json' leaves out other files");
+    let summary = run(Pipeline::new(Source::files(files)?).minify_json(), sink, advise, console)?;
     conclude(&summary, &[("written", summary.stored)], console)
 }

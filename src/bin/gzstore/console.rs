@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use gzstore::Progress;
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 use serde::Serializer;
 use serde_json::Value;
 
@@ -30,6 +30,9 @@ pub type CommandResult<T = Exit> = Result<T, Box<dyn std::error::Error + Send + 
 /// Bytes as text that cannot move a terminal's cursor or pass for two lines.
 pub fn printable(bytes: &[u8]) -> String {
     let mut text = String::with_capacity(bytes.len());
+    if bytes.iter().all(|byte| (b' '..=b'~').contains(byte)) {
+        return String::from_utf8_lossy(bytes).into();
+    }
     for chunk in bytes.utf8_chunks() {
         for character in chunk.valid().chars() {
             if character.is_control() {
@@ -58,6 +61,9 @@ pub fn warn(message: impl Display) {
 #[derive(Clone, Copy)]
 pub struct Console {
     pub json: bool,
+    pub verbose: bool,
+    /// Data goes to standard output, so reports go to standard error.
+    pub output_is_taken: bool,
 }
 
 impl Console {
@@ -71,11 +77,18 @@ impl Console {
         } else {
             let width = fields.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
             for (name, value) in fields {
-                writeln!(text, "{:width$}  {}", name.replace('_', " "), plain(value))?;
+                let shown = match value.as_u64().filter(|_| name.ends_with("bytes")) {
+                    Some(bytes @ 1024..) => format!("{bytes} ({})", HumanBytes(bytes)),
+                    _ if name.ends_with("percent") => format!("{value}%"),
+                    _ => plain(value),
+                };
+                writeln!(text, "{:width$}  {shown}", name.replace('_', " "))?;
             }
         }
         // A closed pipe must not hide the status that follows the report.
-        match io::stdout().write_all(&text) {
+        let out: &mut dyn Write =
+            if self.output_is_taken { &mut io::stderr() } else { &mut io::stdout() };
+        match out.write_all(&text) {
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
             written => written,
         }
@@ -85,6 +98,7 @@ impl Console {
 fn plain(value: &Value) -> String {
     match value {
         Value::String(text) => printable(text.as_bytes()),
+        Value::Null => "none".into(),
         Value::Array(items) if items.is_empty() => "none".into(),
         Value::Array(items) if items.len() == 1 && !items[0].is_object() => plain(&items[0]),
         Value::Array(items) => {

@@ -2,19 +2,15 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::io::{self, BufRead, BufWriter, Read, Write};
+use std::io::{self, BufRead, Read, Write};
 use std::path::Path;
 
-use gzstore::pipeline::json_member;
-use gzstore::{Batch, GzStore, Options};
+use gzstore::pipeline::format_time;
+use gzstore::{Attributes, Batch, GzStore, Options};
 
-use crate::console::{CommandResult, Console, Exit, printable, warn};
-
-/// Opens a store for writing, where a mistyped path must not create one.
-pub fn open_existing(path: &Path, options: &Options) -> gzstore::Result<GzStore> {
-    GzStore::open_read_only(path)?;
-    options.open(path)
-}
+use crate::arguments::KeyArgs;
+use crate::console::{CommandResult, Console, Exit, json_key, printable, warn};
+use crate::options::StoreArg;
 
 fn missing(key: &OsStr) -> Exit {
     warn(format_args!("no such key: {}", printable(key.as_encoded_bytes())));
@@ -26,21 +22,21 @@ fn open_file(path: &Path) -> io::Result<File> {
     if path.is_dir() { Err(io::ErrorKind::IsADirectory.into()) } else { File::open(path) }
 }
 
-pub fn put(store: &Path, key: &OsStr, file: Option<&Path>) -> CommandResult {
+pub fn put(at: &KeyArgs, file: Option<&Path>, attributes: Attributes<'_>) -> CommandResult {
     let input: Box<dyn Read> = match file {
         Some(path) if path != Path::new("-") => Box::new(
             open_file(path).map_err(|cause| format!("cannot read {}: {cause}", path.display()))?,
         ),
         _ => Box::new(io::stdin()),
     };
-    let store = GzStore::open(store)?;
-    store.put_from(key.as_encoded_bytes(), input)?;
+    let store = GzStore::open(&at.store.path)?;
+    store.put_from_with(at.key.as_encoded_bytes(), input, attributes)?;
     store.close()?;
     Ok(Exit::Success)
 }
 
-pub fn get(store: &Path, key: &OsStr) -> CommandResult {
-    let Some(mut value) = GzStore::open_read_only(store)?.reader(key.as_encoded_bytes())? else {
+pub fn get(KeyArgs { store, key }: &KeyArgs) -> CommandResult {
+    let Some(mut value) = store.read()?.reader(key.as_encoded_bytes())? else {
         return Ok(missing(key));
     };
     let mut out = io::stdout().lock();
@@ -55,12 +51,27 @@ pub fn get(store: &Path, key: &OsStr) -> CommandResult {
     Ok(Exit::Success)
 }
 
-pub fn delete(store: &Path, keys: &[OsString]) -> CommandResult {
-    let store = open_existing(store, &Options::new())?;
+pub fn stat(KeyArgs { store, key }: &KeyArgs, console: Console) -> CommandResult {
+    let Some(stat) = store.read()?.stat(key.as_encoded_bytes())? else { return Ok(missing(key)) };
+    console.report(&[
+        ("bytes", stat.len.into()),
+        ("time", format_time(stat.time).into()),
+        ("metadata", json_key(&stat.metadata)),
+    ])?;
+    Ok(Exit::Success)
+}
+
+/// Writes one batch, to which `add` adds each of the keys that has a value.
+pub fn change_each(
+    store: &StoreArg,
+    keys: &[OsString],
+    add: impl Fn(&mut Batch, &[u8]),
+) -> CommandResult {
+    let store = store.change(&Options::new())?;
     let (mut batch, mut status) = (Batch::new(), Exit::Success);
     for key in keys {
         if store.contains(key.as_encoded_bytes())? {
-            batch.delete(key.as_encoded_bytes());
+            add(&mut batch, key.as_encoded_bytes());
         } else {
             status = missing(key);
         }
@@ -70,34 +81,25 @@ pub fn delete(store: &Path, keys: &[OsString]) -> CommandResult {
     Ok(status)
 }
 
-pub enum ListStyle {
-    Escaped,
-    Null,
-    Json,
+/// An unset shell variable must not empty a store.
+pub fn refuse_empty(prefix: Option<&OsStr>) -> CommandResult<()> {
+    match prefix {
+        Some(prefix) if prefix.is_empty() => Err("an empty --prefix would match every key".into()),
+        _ => Ok(()),
+    }
 }
 
-pub fn list(store: &Path, prefix: &OsStr, style: ListStyle) -> CommandResult {
-    let mut out = BufWriter::new(io::stdout().lock());
-    for entry in GzStore::open_read_only(store)?.prefix(prefix.as_encoded_bytes()) {
-        let entry = entry?;
-        let key = entry.key();
-        match style {
-            ListStyle::Escaped => {
-                let pieces = Vec::from_iter(key.split(|&byte| byte == b'\\').map(printable));
-                writeln!(out, "{}", pieces.join("\\\\"))?;
-            }
-            ListStyle::Null => out.write_all(&[key, &[0]].concat())?,
-            ListStyle::Json => {
-                writeln!(out, "{{{},\"bytes\":{}}}", json_member("key", key), entry.value_len())?;
-            }
-        }
-    }
-    out.flush()?;
+pub fn delete_prefix(store: &StoreArg, prefix: &OsStr, console: Console) -> CommandResult {
+    refuse_empty(Some(prefix))?;
+    let store = store.change(&Options::new())?;
+    let deleted = store.delete_prefix(prefix.as_encoded_bytes())?;
+    store.close()?;
+    console.report(&[("deleted", deleted.into())])?;
     Ok(Exit::Success)
 }
 
-pub fn locate(store: &Path, key: &OsStr, console: Console) -> CommandResult {
-    let Some(location) = GzStore::open_read_only(store)?.locate(key.as_encoded_bytes())? else {
+pub fn locate(KeyArgs { store, key }: &KeyArgs, console: Console) -> CommandResult {
+    let Some(location) = store.read()?.locate(key.as_encoded_bytes())? else {
         return Ok(missing(key));
     };
     console.report(&[

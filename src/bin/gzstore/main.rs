@@ -4,47 +4,74 @@ mod arguments;
 mod bulk;
 mod console;
 mod convert;
+mod export;
 mod keys;
 mod maintenance;
+mod options;
+mod run;
+mod values;
 
-use std::io;
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use arguments::{Arguments, Command};
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use console::{CommandResult, Console, Exit};
-use keys::ListStyle;
+use export::ListStyle;
 
 fn run(command: Command, console: Console) -> CommandResult {
     match command {
-        Command::Put { store, key, file } => keys::put(&store, &key, file.as_deref()),
-        Command::Get { store, key } => keys::get(&store, &key),
-        Command::Delete { store, keys } => keys::delete(&store, &keys),
-        Command::List { store, prefix, null } => {
-            let style = match (console.json, null) {
-                (true, _) => ListStyle::Json,
+        Command::Put { at, file, attributes } => {
+            keys::put(&at, file.as_deref(), attributes.attributes())
+        }
+        Command::Get(at) => keys::get(&at),
+        Command::Stat(at) => keys::stat(&at, console),
+        Command::Touch { store, keys, attributes } => {
+            keys::change_each(&store, &keys, |batch, key| {
+                batch.touch_with(key, attributes.attributes())
+            })
+        }
+        Command::Delete { store, prefix: Some(prefix), .. } => {
+            keys::delete_prefix(&store, &prefix, console)
+        }
+        Command::Delete { store, keys, .. } => {
+            keys::change_each(&store, &keys, |batch, key| batch.delete(key))
+        }
+        Command::Locate(at) => keys::locate(&at, console),
+        Command::List { store, selection, long, null } => {
+            let style = match (long, null) {
+                (true, _) => ListStyle::Long,
                 (false, true) => ListStyle::Null,
-                (false, false) => ListStyle::Escaped,
+                (false, false) => ListStyle::Keys,
             };
-            keys::list(&store, &prefix.unwrap_or_default(), style)
+            export::list(&store, &selection, style, console)
         }
-        Command::Locate { store, key } => keys::locate(&store, &key, console),
+        Command::Grep(grep) => export::grep(grep, console),
+        Command::Export(export) => export::export(export, console),
         Command::Ingest(ingest) => bulk::ingest(ingest, console),
-        Command::Export(export) => bulk::export(export, console),
         Command::Roll(roll) => bulk::roll(roll, console),
-        Command::Import { store, dump } => bulk::import(&store, &dump, console),
-        Command::Stats { store } => maintenance::stats(&store, console),
-        Command::Backup { store, destination } => {
-            maintenance::backup(&store, &destination, console)
+        Command::Import { store, dump, newest } => {
+            bulk::import(&store.path, &dump, newest, console)
         }
-        Command::Prune { store, older_than } => maintenance::prune(&store, older_than, console),
-        Command::Compact { store, encoding, sort } => {
-            maintenance::compact(&store, &encoding, sort, console)
+        Command::Merge { destination, sources } => bulk::merge(&destination, &sources, console),
+        Command::Stats(store) => maintenance::stats(&store, console),
+        Command::Backup { store, destination, update } => {
+            maintenance::backup(&store, &destination, update, console)
         }
-        Command::Verify { store } => maintenance::verify(&store, console),
-        Command::Repair { store, from } => maintenance::repair(&store, from.as_deref(), console),
+        Command::Prune(prune) => maintenance::prune(&prune, console),
+        Command::Compact(compact) => maintenance::compact(&compact, console),
+        Command::Verify(store) => maintenance::verify(&store.path, console),
+        Command::Repair { store, from } => {
+            maintenance::repair(&store.path, from.as_deref(), console)
+        }
         Command::Dictionary { store, segment } => {
-            maintenance::dictionary(&store, segment.as_deref())
+            maintenance::dictionary(&store.path, segment.as_deref())
+        }
+        Command::Completions { shell } => {
+            // It panics where it cannot write.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "gzstore", &mut script);
+            Ok(io::stdout().write_all(&script).map(|()| Exit::Success)?)
         }
         Command::Compress { files, level } => convert::compress(&files, level, console),
         Command::Decompress { files, level: _ } => convert::decompress(&files, console),
@@ -56,12 +83,15 @@ fn run(command: Command, console: Console) -> CommandResult {
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    let Arguments { command, json } = Arguments::parse();
-    match run(command, Console { json }) {
+    let Arguments { command, json, verbose } = Arguments::parse();
+    match run(command, Console { json, verbose, output_is_taken: false }) {
         Ok(Exit::Success) => ExitCode::SUCCESS,
         Ok(Exit::Incomplete) => ExitCode::from(1),
         Err(error) => {
-            let io = error.downcast_ref::<io::Error>();
+            let io = match error.downcast_ref() {
+                Some(gzstore::Error::External(cause)) => cause.downcast_ref::<io::Error>(),
+                _ => error.downcast_ref(),
+            };
             // The reader of standard output has quit early, as `head` does. That is no failure.
             if io.is_some_and(|io| io.kind() == io::ErrorKind::BrokenPipe) {
                 return ExitCode::SUCCESS;

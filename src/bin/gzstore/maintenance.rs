@@ -2,68 +2,90 @@
 
 use std::io::{self, Write};
 use std::path::Path;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
-use gzstore::{Damage, GzStore, Options};
+use gzstore::{Damage, GzStore, Options, Stats};
 use serde_json::{Value, json};
 
-use crate::arguments::EncodingArgs;
+use crate::arguments::{Compact, Prune};
 use crate::console::{CommandResult, Console, Exit, json_key, warn, with_bar};
-use crate::keys::open_existing;
+use crate::keys::refuse_empty;
+use crate::options::StoreArg;
 
-pub fn stats(store: &Path, console: Console) -> CommandResult {
-    let stats = GzStore::open_read_only(store)?.stats()?;
-    let ratio = (100.0 * stats.raw_bytes as f64 / stats.stored_bytes.max(1) as f64).round() / 100.0;
-    console.report(&[
+fn figures(stats: Stats) -> Vec<(&'static str, Value)> {
+    let share = |bytes: u64| (100.0 * bytes as f64 / stats.stored_bytes.max(1) as f64).round();
+    vec![
         ("keys", stats.keys.into()),
         ("raw_bytes", stats.raw_bytes.into()),
         ("stored_bytes", stats.stored_bytes.into()),
-        ("ratio", ratio.into()),
+        ("ratio", (share(stats.raw_bytes) / 100.0).into()),
         ("index_bytes", stats.index_bytes.into()),
         ("dead_bytes", stats.dead_bytes.into()),
+        ("dead_percent", (share(stats.dead_bytes) as u64).into()),
         ("segments", stats.segments.into()),
         ("codecs", stats.codecs.into()),
+        ("level", stats.level.into()),
+        ("dictionary", stats.dictionary.into()),
         ("live_only", stats.live_only.into()),
-    ])?;
+    ]
+}
+
+pub fn stats(store: &StoreArg, console: Console) -> CommandResult {
+    console.report(&figures(store.read()?.stats()?))?;
     Ok(Exit::Success)
 }
 
-pub fn backup(store: &Path, destination: &Path, console: Console) -> CommandResult {
-    let store = GzStore::open_read_only(store)?;
-    with_bar(|progress| store.backup_with_progress(destination, progress))?;
+pub fn backup(
+    store: &StoreArg,
+    destination: &Path,
+    update: bool,
+    console: Console,
+) -> CommandResult {
+    let store = store.read()?;
+    with_bar(|progress| match update {
+        true => store.update_backup(destination, progress),
+        false => store.backup_with_progress(destination, progress),
+    })?;
     verify(destination, console)
 }
 
-pub fn prune(store: &Path, age: Duration, console: Console) -> CommandResult {
-    let store = open_existing(store, &Options::new())?;
-    let cutoff = SystemTime::now().checked_sub(age);
-    let deleted = with_bar(|progress| {
-        store.retain_with_progress(
-            |_, stat| cutoff.is_none_or(|cutoff| stat.time >= cutoff),
-            progress,
-        )
-    })?;
+pub fn prune(prune: &Prune, console: Console) -> CommandResult {
+    refuse_empty(prune.filters.prefix.as_deref())?;
+    let mut selection = prune.filters.selection();
+    if let Some(age) = prune.older_than {
+        selection =
+            selection.before(SystemTime::now().checked_sub(age).ok_or("the age is too great")?);
+    }
+    if prune.dry_run {
+        let mut entries = selection.in_key_order(&prune.store.read()?.snapshot());
+        let count = entries.try_fold(0u64, |count, entry| entry.map(|_| count + 1))?;
+        console.report(&[("would_delete", count.into())])?;
+        return Ok(Exit::Success);
+    }
+    let store = prune.store.change(&Options::new())?;
+    let keep = |key: &[u8], stat: &_| !selection.matches(key, stat);
+    let deleted = with_bar(|progress| store.retain_with_progress(keep, progress))?;
     store.close()?;
     console.report(&[("deleted", deleted.into())])?;
     Ok(Exit::Success)
 }
 
-pub fn compact(
-    path: &Path,
-    encoding: &EncodingArgs,
-    sort: bool,
-    console: Console,
-) -> CommandResult {
-    let store = open_existing(path, &encoding.options())?;
+pub fn compact(compact: &Compact, console: Console) -> CommandResult {
+    let (before, options) = (compact.store.read()?.stats()?, compact.encoding.options());
+    let options = if compact.no_dictionary { options.dictionary(false) } else { options };
+    let store = compact.store.change(&options)?;
     with_bar(|progress| {
-        if sort || encoding.dictionary {
+        if compact.sort || compact.encoding.dictionary {
             store.recompress_with_progress(progress)
         } else {
             store.compact_with_progress(progress)
         }
     })?;
     store.close()?;
-    stats(path, console)
+    let after = compact.store.read()?.stats()?;
+    let freed = ("freed_bytes", before.stored_bytes.saturating_sub(after.stored_bytes).into());
+    console.report(&[vec![freed], figures(after)].concat())?;
+    Ok(Exit::Success)
 }
 
 fn keys(keys: &[Vec<u8>]) -> Value {
@@ -127,7 +149,9 @@ pub fn dictionary(path: &Path, segment: Option<&Path>) -> CommandResult {
         segment.map_or_else(|| store.dictionary(), |segment| store.dictionary_of(segment))?;
     let Some(dictionary) = found else {
         let path = segment.unwrap_or(path).display();
-        warn(format_args!("{path} has no dictionary; `compact --dictionary` trains one"));
+        warn(format_args!(
+            "{path} has no dictionary; `compact --dictionary` trains one where that helps"
+        ));
         return Ok(Exit::Incomplete);
     };
     io::stdout().write_all(&dictionary)?;

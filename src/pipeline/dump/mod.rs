@@ -3,21 +3,14 @@
 mod list;
 mod read;
 
-use std::io::{self, Read};
-use std::time::SystemTime;
-
 use self::list::FileChecksum;
 pub(super) use self::list::{LIST_NAME, find_files};
 pub(super) use self::read::DumpLines;
-use super::json::json_member;
+use super::output::OutputFormat;
 use super::record::Record;
-use super::reject::rejected_if_damaged;
 use super::rolling::RollingFiles;
 use super::sink::{Sink, Written};
 use crate::error::{Error, Result};
-use crate::store::to_ms;
-
-const PIECE_LEN: u64 = 1 << 20;
 
 /// A [`Sink`] that writes all of each record, for [`Source::dump`](super::Source::dump) to read.
 ///
@@ -33,7 +26,7 @@ pub struct Dump {
 impl Dump {
     /// A dump in these files.
     pub fn new(files: RollingFiles) -> Self {
-        Self { files, listed: Vec::new() }
+        Self { files: files.format(OutputFormat::Dump), listed: Vec::new() }
     }
 
     /// Each file is read back as soon as it is closed, while it is still in the cache.
@@ -49,28 +42,7 @@ impl Dump {
 
 impl Sink for Dump {
     fn write(&mut self, record: Record) -> Result<Written> {
-        if record.value.as_bytes().is_none() {
-            // Lines cannot be taken back, so damage has to show before the first is written.
-            io::copy(&mut record.value.reader()?, &mut io::sink()).map_err(|cause| {
-                rejected_if_damaged(cause, |cause| Error::External(cause.into()))
-            })?;
-        }
-        let (mut value, len) = (record.value.reader()?, record.value.size_hint());
-        let time_ms = to_ms(record.time.unwrap_or_else(SystemTime::now));
-        self.files.write_with(|out| {
-            let (key, metadata) =
-                (json_member("key", &record.key), json_member("metadata", &record.metadata));
-            for offset in (0..len.max(1)).step_by(PIECE_LEN as usize) {
-                let mut piece = vec![0; PIECE_LEN.min(len - offset) as usize];
-                value.read_exact(&mut piece)?;
-                match offset {
-                    0 => write!(out, "{{{key},\"time_ms\":{time_ms},{metadata},\"length\":{len},")?,
-                    _ => write!(out, "{{\"offset\":{offset},")?,
-                }
-                writeln!(out, "{}}}", json_member("value", &piece))?;
-            }
-            Ok(())
-        })?;
+        self.files.write(record)?;
         self.list_closed_files().map(|()| Written::New)
     }
 

@@ -66,7 +66,9 @@ pub fn inspect(
     let walked = walk(file, 0..len, Check::Everything, |event| {
         match event {
             Event::Record { key, address, place } => {
-                harmed.remove(key);
+                if !address.is_some_and(|address| address.is_touch()) {
+                    harmed.remove(key);
+                }
                 visit(key, address, place);
                 if place.0 > reported {
                     progress.advance(place.0 - std::mem::replace(&mut reported, place.0))?;
@@ -118,10 +120,14 @@ pub fn name_live_keys(view: &View, inspections: &mut [Inspection]) -> Result<()>
         let mut entries =
             view.entries(view.version.runs(), Direction::Forward, Bound::Unbounded)?;
         while let Some((key, address)) = entries.read()? {
-            if let Some(address) = address.filter(|address| !Journal::holds(address.position)) {
-                let at = view.version.segment_at(address.position)?;
-                if !inspections[at].is_usable(address.offset) {
-                    harmed.push((at, address.offset, key.to_vec()));
+            let Some(address) = address else { continue };
+            let touch = address.touch.map(|touch| (touch.position, touch.offset));
+            let places = [(address.position, address.offset)].into_iter().chain(touch);
+            for (position, offset) in places.filter(|(position, _)| !Journal::holds(*position)) {
+                let at = view.version.segment_at(position)?;
+                if !inspections[at].is_usable(offset) {
+                    harmed.push((at, offset, key.to_vec()));
+                    break;
                 }
             }
         }

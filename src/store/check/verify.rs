@@ -9,6 +9,7 @@ use crate::disk::Folder;
 use crate::error::{Error, Result, ResultExt};
 use crate::format::decode::MAX_MARK_LEN;
 use crate::format::manifest::SegmentMeta;
+use crate::format::node::Address;
 use crate::index::{self, Run};
 use crate::progress::Progress;
 use crate::segment::{Env, Segment};
@@ -176,7 +177,12 @@ fn audit(
         inspect(segment, segment.meta.len, progress, |key, address, (offset, slot)| {
             indexed = match index::lookup(runs, key) {
                 Ok(None) => indexed,
-                Ok(found) if found == address => indexed.map(|count| count + 1),
+                Ok(Some(at)) if Some(Address { touch: None, ..at }) == address => {
+                    indexed.map(|count| count + 1)
+                }
+                Ok(Some(at)) if address.is_some_and(|it| it.is_touch()) => {
+                    indexed.filter(|_| at.newest_place() >= (segment.position(), offset, slot))
+                }
                 Ok(Some(at))
                     if (at.position, at.offset, at.slot) > (segment.position(), offset, slot) =>
                 {

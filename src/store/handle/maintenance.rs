@@ -3,15 +3,14 @@
 use std::path::Path;
 
 use super::GzStore;
+use super::writes::DELETES_PER_WRITE;
 use crate::error::Result;
 use crate::progress::Progress;
-use crate::store::backup;
+use crate::store::backup::{IfOccupied, backup};
 use crate::store::maintenance::Scope;
-use crate::store::read::{Readable, Stat};
+use crate::store::merge::{MergeReport, merge};
+use crate::store::read::{Readable, Snapshot, Stat};
 use crate::store::write::tombstone;
-
-/// `retain` deletes this many keys in one write.
-const DELETES_PER_WRITE: usize = 256;
 
 /// Maintenance. The methods that take a [`Progress`] can be watched, and cancelled with
 /// [`Error::Cancelled`](crate::Error::Cancelled).
@@ -55,9 +54,9 @@ impl GzStore {
         self.engine()?.maintenance.compact(Scope::Everything, progress)
     }
 
-    /// Deletes the records for which `keep` returns false, and returns how many. Inflates nothing.
+    /// Deletes the records for which `keep` returns false, and returns how many. Inflates no value.
     ///
-    /// A key that is written while this runs is left alone. The deletes are not one
+    /// A key that is written or touched while this runs is left alone. The deletes are not one
     /// batch, and are flushed at the end.
     ///
     /// ```
@@ -86,7 +85,9 @@ impl GzStore {
         mut keep: impl FnMut(&[u8], &Stat) -> bool,
         progress: &Progress,
     ) -> Result<u64> {
-        let fence = self.engine()?.maintenance.fence()?;
+        // `keep` may close the store, so no call is left open while it runs.
+        let maintenance = self.engine()?.maintenance.clone();
+        let fence = self.engine().and_then(|_call| maintenance.fence())?;
         progress.expect(self.stats()?.raw_bytes);
         let (mut doomed, mut deleted) = (Vec::new(), 0);
         for entry in self.iter() {
@@ -111,7 +112,10 @@ impl GzStore {
         self.engine()?.write(|writer| {
             let (front, mut keys) = (writer.front(), Vec::new());
             for key in doomed {
-                if self.read(|view| view.lookup(&key))?.is_some_and(|at| at.position <= position) {
+                if self
+                    .read(|view| view.lookup(&key))?
+                    .is_some_and(|at| at.newest_place().0 <= position)
+                {
                     keys.push(key);
                 }
             }
@@ -143,6 +147,35 @@ impl GzStore {
         destination: impl AsRef<Path>,
         progress: &Progress,
     ) -> Result<()> {
-        backup::backup(&self.lasting_view(), destination.as_ref(), progress)
+        backup(&self.lasting_view(), destination.as_ref(), IfOccupied::Refuse, progress)
+    }
+
+    /// Brings an earlier [`backup`](Self::backup) up to date by copying only what it lacks, or makes
+    /// a new one.
+    ///
+    /// The earlier one stays whole while new segments are copied. If the short last step is
+    /// interrupted, the folder refuses to open until this has run again.
+    ///
+    /// # Errors
+    /// [`InvalidArgument`](crate::Error::InvalidArgument) if the folder is another store, or has a write
+    /// that this store is not known to have had. Otherwise as for [`Self::backup`].
+    pub fn update_backup(&self, destination: impl AsRef<Path>, progress: &Progress) -> Result<()> {
+        backup(&self.lasting_view(), destination.as_ref(), IfOccupied::Update, progress)
+    }
+
+    /// Takes in each record of `source` that is newer than this store's, with its time and metadata.
+    ///
+    /// Of two with the same time the longer wins, then that with the greater metadata, then that with
+    /// the greater bytes. So the result does not depend on the order in which stores are merged.
+    /// Deletes are not merged: a key that either side has is in the result.
+    ///
+    /// Each of the source's segments becomes one here, in its own codec and with its dictionary, until
+    /// [`Self::compact`] moves it. Other writes wait while a segment is copied. A merge that is
+    /// interrupted has taken in whole segments, and can be run again.
+    ///
+    /// # Errors
+    /// Those of [every read](Self#errors-of-reads) and [every write](Self#errors-of-writes).
+    pub fn merge(&self, source: &Snapshot, progress: &Progress) -> Result<MergeReport> {
+        self.engine()?.write(|writer| merge(writer, &source.0, progress))
     }
 }

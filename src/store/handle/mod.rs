@@ -1,11 +1,15 @@
 //! The public handle: its life cycle and reads here, and its writes and maintenance beside.
 
+mod conditional;
+mod gate;
 mod maintenance;
 mod writes;
 
 use std::fmt;
+use std::ops::Deref;
 use std::sync::Arc;
 
+use self::gate::{Gate, Pass};
 use super::catalog::Catalog;
 use super::config::Config;
 use super::engine::Engine;
@@ -20,7 +24,7 @@ use crate::segment::Env;
 /// How often a read starts again because a compaction has removed a file under it.
 const MAX_ATTEMPTS: usize = 100;
 
-/// A key-value store in a folder. `Send + Sync`: share it between threads through an `Arc`.
+/// A key-value store in a folder. A clone is another handle on the same store, for another thread.
 ///
 /// Keys are any 0 to 16,384 bytes and values any bytes up to 1 TiB. When a write returns, every
 /// thread sees it and it survives a kill of the process. It survives a power cut within about a
@@ -37,9 +41,27 @@ const MAX_ATTEMPTS: usize = 100;
 /// # Errors of reads
 /// [`Error::Io`], or [`Error::Corrupt`] if the value is damaged. Damage never yields a wrong value,
 /// an older value or a false `None`.
-pub struct GzStore {
+#[derive(Clone)]
+pub struct GzStore(Arc<Shared>);
+
+struct Shared {
     catalog: Arc<Catalog>,
     role: Role,
+    gate: Gate,
+}
+
+/// The engine, which is not closed for as long as this is held.
+struct Call<'a> {
+    engine: &'a Engine,
+    _pass: Pass<'a>,
+}
+
+impl Deref for Call<'_> {
+    type Target = Engine;
+
+    fn deref(&self) -> &Engine {
+        self.engine
+    }
 }
 
 enum Role {
@@ -50,15 +72,17 @@ enum Role {
 impl GzStore {
     pub(super) fn start_writer(disk: &Disk, config: &Config) -> Result<Self> {
         let (writer, lock) = open::open(disk, config)?;
-        Ok(Self {
-            catalog: writer.catalog.clone(),
-            role: Role::Writer(Engine::start(writer, lock)?),
-        })
+        let catalog = writer.catalog.clone();
+        Ok(Self::new(catalog, Role::Writer(Engine::start(writer, lock)?)))
+    }
+
+    fn new(catalog: Arc<Catalog>, role: Role) -> Self {
+        Self(Arc::new(Shared { catalog, role, gate: Gate::default() }))
     }
 
     pub(super) fn start_reader(env: &Arc<Env>) -> Result<Self> {
         let follower = Follower::open(env)?;
-        Ok(Self { catalog: follower.catalog.clone(), role: Role::Reader(follower) })
+        Ok(Self::new(follower.catalog.clone(), Role::Reader(follower)))
     }
 
     /// Makes a read-only handle see every write acknowledged so far. Unasked, it sees those of more
@@ -67,7 +91,7 @@ impl GzStore {
     /// # Errors
     /// As for [`Self::open_read_only`].
     pub fn refresh(&self) -> Result<()> {
-        match &self.role {
+        match &self.0.role {
             Role::Reader(follower) => follower.refresh(),
             Role::Writer(_) => Ok(()),
         }
@@ -89,32 +113,45 @@ impl GzStore {
         Snapshot(self.lasting_view())
     }
 
-    /// Flushes, finishes the maintenance that is due, and releases the lock. Dropping the store does the
-    /// same but cannot report an error.
+    /// Flushes, finishes the maintenance that is due, and releases the lock. Dropping the last handle
+    /// does the same but cannot report an error.
+    ///
+    /// This closes the store for every clone: it waits for the writes that are under way, and later
+    /// calls fail with [`Error::Closed`]. Snapshots, iterators and entries stay readable. The reader
+    /// of a [`put_from`](Self::put_from) is part of such a write, and must not call this.
     ///
     /// # Errors
     /// As for [`Self::flush`]. The lock is released all the same.
     pub fn close(self) -> Result<()> {
-        match self.role {
-            Role::Writer(mut engine) => engine.close(),
-            Role::Reader(_) => Ok(()),
+        self.0.gate.close();
+        let Role::Writer(engine) = &self.0.role else { return Ok(()) };
+        // In a forked child, the calls of other threads never end.
+        if engine.writer.disk.is_writable() {
+            self.0.gate.wait_until_empty();
         }
+        engine.close()
+    }
+
+    fn path(&self) -> std::path::PathBuf {
+        self.0.catalog.current().disk().root().into()
     }
 
     #[inline]
-    fn engine(&self) -> Result<&Engine> {
-        let path = || self.catalog.current().disk().root().into();
-        match &self.role {
-            Role::Writer(engine) if engine.writer.disk.is_writable() => Ok(engine),
-            Role::Writer(_) => Err(Error::Forked { path: path() }),
-            Role::Reader(_) => Err(Error::ReadOnly { path: path() }),
+    fn engine(&self) -> Result<Call<'_>> {
+        let pass = self.0.gate.enter().ok_or_else(|| Error::Closed { path: self.path() })?;
+        match &self.0.role {
+            Role::Writer(engine) if engine.writer.disk.is_writable() => {
+                Ok(Call { engine, _pass: pass })
+            }
+            Role::Writer(_) => Err(Error::Forked { path: self.path() }),
+            Role::Reader(_) => Err(Error::ReadOnly { path: self.path() }),
         }
     }
 
     /// Whether the store has other segments now than `version` has.
     fn has_moved_on(&self, version: &Version) -> Result<bool> {
         self.refresh()?;
-        Ok(!Arc::ptr_eq(&self.catalog.current().segments, &version.segments))
+        Ok(!Arc::ptr_eq(&self.0.catalog.current().segments, &version.segments))
     }
 }
 
@@ -126,12 +163,15 @@ impl GzStore {
 impl Readable for GzStore {
     #[inline]
     fn read<T>(&self, mut read: impl FnMut(&View) -> Result<T>) -> Result<T> {
-        if let Role::Reader(follower) = &self.role {
+        if self.0.gate.is_closed() {
+            return Err(Error::Closed { path: self.path() });
+        }
+        if let Role::Reader(follower) = &self.0.role {
             follower.keep_up()?;
         }
         let mut attempts_left = MAX_ATTEMPTS;
         loop {
-            let view = View::new(self.catalog.current());
+            let view = View::new(self.0.catalog.current());
             attempts_left -= 1;
             match read(&view) {
                 // The file may have been compacted away, or its folder replaced.
@@ -144,9 +184,10 @@ impl Readable for GzStore {
 
     fn read_flushed<T>(&self, mut read: impl FnMut(&View) -> Result<T>) -> Result<T> {
         match self.read(&mut read) {
-            Err(Error::NotFlushed { .. }) if matches!(self.role, Role::Writer(_)) => {
+            Err(Error::NotFlushed { .. }) if matches!(self.0.role, Role::Writer(_)) => {
                 // No other write may put the key back into a journal meanwhile.
-                let _front = self.engine()?.writer.drain()?;
+                let engine = self.engine()?;
+                let _front = engine.writer.drain()?;
                 self.read(read)
             }
             outcome => outcome,
@@ -155,7 +196,7 @@ impl Readable for GzStore {
 
     fn lasting_view(&self) -> View {
         self.read(View::lasting).unwrap_or_else(|error| {
-            let mut view = View::new(self.catalog.current());
+            let mut view = View::new(self.0.catalog.current());
             view.failure = Some(Arc::new(error));
             view
         })
@@ -164,10 +205,10 @@ impl Readable for GzStore {
 
 impl fmt::Debug for GzStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let version = self.catalog.current();
+        let version = self.0.catalog.current();
         f.debug_struct("GzStore")
             .field("path", &version.disk().root())
-            .field("read_only", &matches!(self.role, Role::Reader(_)))
+            .field("read_only", &matches!(self.0.role, Role::Reader(_)))
             .finish_non_exhaustive()
     }
 }

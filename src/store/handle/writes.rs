@@ -5,7 +5,11 @@ use std::iter::once;
 
 use super::GzStore;
 use crate::error::Result;
+use crate::store::read::Readable;
 use crate::store::write::{Attributes, Batch, check_limits, tombstone};
+
+/// Many keys are deleted this many to a write.
+pub(super) const DELETES_PER_WRITE: usize = 256;
 
 /// Writing.
 impl GzStore {
@@ -83,13 +87,45 @@ impl GzStore {
             .write(|writer| writer.write(writer.front(), once((tombstone(key.as_ref()), &[][..]))))
     }
 
+    /// Deletes the keys that start with `prefix`, and returns how many. The deletes are not one batch.
+    ///
+    /// # Errors
+    /// Those of [every read](Self#errors-of-reads) and [every write](Self#errors-of-writes).
+    pub fn delete_prefix(&self, prefix: impl AsRef<[u8]>) -> Result<u64> {
+        let (mut entries, mut deleted) = (self.prefix(prefix), 0);
+        loop {
+            let mut batch = Batch::new();
+            for entry in entries.by_ref().take(DELETES_PER_WRITE) {
+                batch.delete(entry?.key());
+            }
+            deleted += batch.len() as u64;
+            if !self.write_batch(batch)? {
+                return Ok(deleted);
+            }
+        }
+    }
+
     /// Applies a batch, all or nothing: neither a reader nor a crash ever sees part of it.
     ///
     /// # Errors
-    /// Those of [every write](Self#errors-of-writes).
+    /// [`Error::Conflict`](crate::Error::Conflict) if a key is not as the batch expects, and those of
+    /// [every write](Self#errors-of-writes).
     pub fn write(&self, batch: Batch) -> Result<()> {
+        self.write_batch(batch).map(drop)
+    }
+
+    /// Returns whether there was anything to write.
+    pub(super) fn write_batch(&self, mut batch: Batch) -> Result<bool> {
         self.engine()?.write(|writer| {
-            if batch.is_empty() { Ok(()) } else { writer.write(writer.front(), batch.records()) }
+            let (reads, front) = (batch.reads(), writer.front());
+            if reads {
+                self.read(|view| batch.fit_to(view))?;
+            }
+            if batch.is_empty() {
+                Ok(false)
+            } else {
+                writer.write(front, batch.records()).map(|()| true)
+            }
         })
     }
 
@@ -109,7 +145,7 @@ impl GzStore {
     /// # Errors
     /// Those of [every write](Self#errors-of-writes).
     pub fn sync(&self) -> Result<()> {
-        let writer = &self.engine()?.writer;
-        writer.sync_through(writer.last_seq())
+        let engine = self.engine()?;
+        engine.writer.sync_through(engine.writer.last_seq())
     }
 }

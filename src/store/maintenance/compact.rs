@@ -88,13 +88,13 @@ impl Maintenance {
         );
         let (trainer, mut first_damage) = (&self.writer.trainer, None);
         let mut trained = Encoding::new(trainer.encoding().codec.clone(), None);
-        // No segment before this one holds a value that was dead when the plan was made.
+        // No segment before this one holds a record that was out of date when the plan was made.
         let mut purged = 0;
         let mut pending = Vec::from_iter(groups.iter().rev().cloned());
         while let Some(group) = pending.pop().filter(|_| go_on()) {
             purged += plan.segments[purged..group.start]
                 .iter()
-                .take_while(|meta| !meta.has_dead_values())
+                .take_while(|meta| meta.is_purged())
                 .count();
             let tombstones =
                 if purged == group.start { Tombstones::Spent } else { Tombstones::Needed };

@@ -65,7 +65,7 @@ impl Plan {
     }
 
     fn dead_bytes(&self) -> u64 {
-        self.total(|meta| meta.dead_value_bytes() + meta.contents.tombstone_bytes)
+        self.total(SegmentMeta::dead_bytes)
     }
 
     /// The store is more than twice its live size, so even closing it waits for the compaction.
@@ -113,7 +113,8 @@ impl Plan {
             && self.segments.last().is_some_and(|last| last.dictionary_id == self.dictionary_id)
             && self.total(|meta| if lags(meta) { meta.len } else { 0 }) <= MAX_CATCH_UP_BYTES;
         self.groups(|meta| {
-            let wasteful = meta.dead_value_bytes() > meta.contents.all.stored_bytes / 4;
+            let wasteful = meta.dead_value_bytes() + meta.stale_bytes
+                > (meta.contents.all.stored_bytes + meta.contents.touch_bytes) / 4;
             if damaged.contains(&meta.id()) {
                 Verdict::Keep
             } else if due && (wasteful || thorough && !meta.is_clean()) || catch_up && lags(meta) {
@@ -155,7 +156,10 @@ impl Plan {
         }
         let mut candidates: Vec<Candidate> = Vec::new();
         for (at, meta) in self.segments.iter().enumerate() {
-            let (verdict, live_bytes) = (judge(meta), meta.live.stored_bytes);
+            let (verdict, live_bytes) = (
+                judge(meta),
+                meta.live.stored_bytes + meta.contents.touch_bytes.saturating_sub(meta.stale_bytes),
+            );
             let needed = verdict == Verdict::Rewrite;
             // Each dictionary suits its own values, so segments that have earned different ones stay apart.
             let is_earned = live_bytes >= MIN_BYTES_FOR_DICTIONARY

@@ -7,22 +7,20 @@ use super::filter::CompactionFilter;
 use super::merge::count_through;
 use super::plan::{Group, Plan, Scope, has_codec};
 use super::sort;
+use crate::blocks::sieve::next_slice;
 use crate::blocks::{BlockFile, Encoding, Packer};
 use crate::error::Result;
-use crate::format::directory::Records;
 use crate::format::manifest::{SegmentMeta, Usage};
 use crate::format::names::SegmentName;
-use crate::index::Spool;
+use crate::format::node::Address;
+use crate::index::{self, Spool};
 use crate::progress::Progress;
 use crate::segment::{Segment, SegmentWriter};
 
-/// Packers share out a segment in slices of about this many bytes, stored and inflated.
-const SLICE_BYTES: usize = 1 << 20;
-
-/// What becomes of the tombstones that a group had when it was planned.
+/// What becomes of the tombstones and touches that a group had when it was planned.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Tombstones {
-    /// No earlier segment holds a value that they cover.
+    /// No earlier segment holds a record that they cover.
     Spent,
     Needed,
 }
@@ -56,7 +54,11 @@ impl Maintenance {
         let (inputs, runs) =
             (version.segments[span.clone()].to_vec(), Arc::<[_]>::from(version.runs()));
         let newest_run = runs.last().map(|run| run.id);
-        drop(version);
+        // The journals would take room for as long as they are held.
+        let version = Arc::new(Arc::unwrap_or_clone(version).without_journals());
+        let positions = first.name.first..=last.name.last;
+        let later = &version.segments[span.end..];
+        let has_later_touches = later.iter().any(|it| it.meta.contents.touch_bytes > 0);
 
         let generation = 1 + planned.iter().map(|meta| meta.name.generation).max().unwrap_or(0);
         let name = SegmentName {
@@ -69,12 +71,20 @@ impl Maintenance {
             SegmentWriter::create(&writer.disk, writer.store_id, settings, name, &encoding)?;
         let (mut spool, mut to_sort) = (Spool::new(&writer.disk), Spool::new(&writer.disk));
         let packer = || Packer::new(encoding.clone(), settings.block_size);
-        let mut append = |mut blocks: Vec<u8>| {
+        let mut append = |mut blocks: Vec<u8>, untouched: &[(Vec<u8>, Address)]| {
+            let mut lookups = Ok(());
             output.append(&mut blocks, &mut |key, address| {
-                if address.is_some() {
-                    spool.push(key, address);
+                let Some(mut address) = address else { return };
+                // A touch in a later segment stays the value's.
+                if has_later_touches && !address.is_touch() {
+                    let old = index::lookup(&runs, key).map_err(|error| lookups = Err(error));
+                    let touch = old.ok().flatten().and_then(|old| old.touch);
+                    address.touch = touch.filter(|touch| !positions.contains(&touch.position));
                 }
+                spool.push(key, Some(address));
             })?;
+            lookups?;
+            untouched.iter().for_each(|(key, address)| spool.push(key, Some(*address)));
             spool.spill_if_full()?;
             self.merge_due(newest_run)
         };
@@ -84,24 +94,19 @@ impl Maintenance {
             let filter = CompactionFilter {
                 segment: segment.clone(),
                 runs: runs.clone(),
-                spent_tombstones_end: if tombstones == Tombstones::Spent { planned.len } else { 0 },
+                version: version.clone(),
+                group: positions.clone(),
+                spent_end: if tombstones == Tombstones::Spent { planned.len } else { 0 },
+                fences: plan.fences[..].into(),
                 may_copy: may_copy(planned),
                 sorts,
             };
             let mut reader = (&**segment as &dyn BlockFile).blocks(0..segment.meta.len)?;
             let next_job = || {
-                let (mut blocks, mut bytes) = (Vec::new(), 0);
-                while bytes < SLICE_BYTES
-                    && let Some(block) = reader.read()?
-                {
-                    let len = block.head.len as u64;
-                    let (now, later) = if sorts { (0, len) } else { (len, 0) };
-                    progress.advance(now)?;
-                    uncounted += later;
-                    bytes +=
-                        block.head.len + Records::of(&block).map_or(0, |records| records.plain_len);
-                    blocks.push(block.detach());
-                }
+                let (start, blocks) = (reader.offset, next_slice(&mut reader)?);
+                let len = reader.offset - start;
+                progress.advance(if sorts { 0 } else { len })?;
+                uncounted += if sorts { len } else { 0 };
                 let (filter, packer) = (filter.clone(), packer());
                 Ok((!blocks.is_empty()).then_some(move || filter.pack(&blocks, packer)))
             };
@@ -111,18 +116,18 @@ impl Maintenance {
                     .iter()
                     .for_each(|(key, address)| to_sort.push(key, Some(*address)));
                 to_sort.spill_if_full()?;
-                append(filtered.blocks)
+                append(filtered.blocks, &filtered.untouched)
             })?;
         }
         sort::pack_in_order(
             &writer.pool,
             &to_sort.finish()?,
-            &inputs,
+            &version,
             packer,
             |blocks, stored| {
                 let done = stored.min(uncounted);
                 uncounted -= done;
-                progress.advance(done).and_then(|()| append(blocks))
+                progress.advance(done).and_then(|()| append(blocks, &[]))
             },
         )?;
         progress.advance(uncounted)?;
@@ -133,10 +138,14 @@ impl Maintenance {
         let live_of = |segments: &[Arc<Segment>]| {
             segments.iter().map(|segment| segment.meta.live).sum::<Usage>()
         };
+        let stale_of = |segments: &[Arc<Segment>]| {
+            segments.iter().map(|segment| segment.meta.stale_bytes).sum::<u64>()
+        };
         let last_write = inputs[inputs.len() - 1].meta.mark.write;
         let mut appender = writer.appender();
         writer.health.run(|| {
             appender.commit(output, last_write, |edit, meta| {
+                meta.stale_bytes = stale_of(&edit.segments[span.clone()]) - stale_of(&inputs);
                 meta.live =
                     carry_over(live_of(&inputs), live_of(&edit.segments[span]), meta.contents.all);
                 edit.state.replaced = inputs.iter().map(|input| input.meta.fingerprint()).collect();

@@ -6,16 +6,16 @@ use crate::blocks::Packer;
 use crate::error::{Error, Result};
 use crate::format::record::RecordHead;
 use crate::index::{Merged, Run};
-use crate::segment::Segment;
 use crate::store::read::{Entry, MAX_JOB_BYTES, load};
+use crate::store::version::Version;
 use crate::threads::Pool;
 
-/// Packs the values that `runs` point at in `inputs`. `append` gets the blocks, and how many stored
+/// Packs the values that `runs` point at in `version`. `append` gets the blocks, and how many stored
 /// bytes they stand for.
 pub fn pack_in_order(
     pool: &Pool<'static>,
     runs: &[Arc<Run>],
-    inputs: &[Arc<Segment>],
+    version: &Version,
     packer: impl Fn() -> Packer,
     mut append: impl FnMut(Vec<u8>, u64) -> Result<()>,
 ) -> Result<()> {
@@ -25,8 +25,7 @@ pub fn pack_in_order(
         while heap_bytes < MAX_JOB_BYTES
             && let Some((key, Some(address))) = sorted.read()?
         {
-            let at = inputs.partition_point(|input| input.meta.position() < address.position);
-            let entry = Entry::new(key, address, inputs[at.min(inputs.len() - 1)].clone());
+            let entry = Entry::at(version, key, address)?;
             (heap_bytes, stored) = (heap_bytes + entry.heap_bytes(), stored + address.stored);
             entries.push(entry);
         }
@@ -49,8 +48,9 @@ fn pack(entries: Vec<Entry>, mut packer: Packer) -> Result<Vec<u8>> {
             ));
         };
         let (key, time_ms, metadata) = (entry.key(), loaded.time_ms, &loaded.metadata[..]);
-        packer
-            .push(&RecordHead { key, time_ms, metadata, ..RecordHead::default() }, &loaded.value)?;
+        let (record, label) =
+            (RecordHead { key, time_ms, metadata, ..RecordHead::default() }, entry.label()?);
+        packer.push(&label.as_ref().map_or(record, |label| label.on(record)), &loaded.value)?;
     }
     packer.finish()
 }

@@ -31,8 +31,8 @@ impl Entry {
     }
 
     pub(in crate::store) fn heap_bytes(&self) -> u64 {
-        // The stored bytes include the metadata.
-        (size_of::<Self>() + self.key.len()) as u64 + self.address.len.max(self.address.stored)
+        // The stored bytes include the metadata, which is taken to inflate to four times as much.
+        (size_of::<Self>() + self.key.len()) as u64 + self.address.len.max(4 * self.address.stored)
     }
 }
 

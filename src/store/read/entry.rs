@@ -6,10 +6,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::SystemTime;
 
+use crate::blocks::value::Label;
 use crate::blocks::{BlockFile, Body, value};
 use crate::error::Result;
 use crate::format::node::Address;
 use crate::store::time;
+use crate::store::version::Version;
 
 /// What is known of a value without inflating it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,26 +19,19 @@ use crate::store::time;
 pub struct Stat {
     /// The value's length in bytes.
     pub len: u64,
-    /// When it was written, or the time given in its [`Attributes`](crate::Attributes).
+    /// When it was written or touched, or the time given in its [`Attributes`](crate::Attributes).
     pub time: SystemTime,
     /// The metadata given in its [`Attributes`](crate::Attributes), or nothing.
     pub metadata: Vec<u8>,
 }
 
 impl Stat {
-    pub(super) fn new(len: u64, time_ms: i64, metadata: &[u8]) -> Self {
+    fn new(len: u64, time_ms: i64, metadata: &[u8]) -> Self {
         Self { len, time: time::from_ms(time_ms), metadata: metadata.to_vec() }
-    }
-
-    pub(super) fn read(file: &dyn BlockFile, key: &[u8], address: &Address) -> Result<Self> {
-        let block = file.directory(address.offset, 512)?;
-        let mut records = value::find(file, &block, key, address, 0)?;
-        let time_ms = records.current.time_ms;
-        Ok(Self::new(address.len, time_ms, file.or_corrupt(address.offset, records.metadata())?))
     }
 }
 
-/// A record that an [`Iter`](crate::Iter) or a [`Scan`](crate::Scan) found.
+/// A key with the value, time and metadata that it had at one moment.
 ///
 /// It stays readable through later writes and compaction, and holds its segment's disk space
 /// meanwhile.
@@ -45,6 +40,8 @@ pub struct Entry {
     pub(super) key: Vec<u8>,
     pub(in crate::store) address: Address,
     pub(in crate::store) file: Arc<dyn BlockFile>,
+    /// The file that the address's touch lies in.
+    touch_file: Option<Arc<dyn BlockFile>>,
     pub(in crate::store) loaded: Option<Loaded>,
     /// Tells the iterator that found the entry that values are wanted.
     pub(super) demand: Option<Arc<AtomicBool>>,
@@ -59,8 +56,25 @@ pub struct Loaded {
 }
 
 impl Entry {
-    pub(in crate::store) fn new(key: &[u8], address: Address, file: Arc<dyn BlockFile>) -> Self {
-        Self { key: key.to_vec(), address, file, loaded: None, demand: None }
+    pub(in crate::store) fn at(version: &Version, key: &[u8], address: Address) -> Result<Self> {
+        Self::in_file(version, key, address, version.pinned_file(address.position)?)
+    }
+
+    #[inline]
+    pub(super) fn in_file(
+        version: &Version,
+        key: &[u8],
+        address: Address,
+        file: Arc<dyn BlockFile>,
+    ) -> Result<Self> {
+        let touch_file = address.touch.map(|it| version.pinned_file(it.position)).transpose()?;
+        Ok(Self { key: key.to_vec(), address, file, touch_file, loaded: None, demand: None })
+    }
+
+    /// What its last touch has given the value.
+    pub(in crate::store) fn label(&self) -> Result<Option<Label>> {
+        let touch = self.touch_file.as_ref().zip(self.address.touch);
+        touch.map(|(file, touch)| Label::read(&**file, &self.key, &touch)).transpose()
     }
 
     fn note_demand(&self) {
@@ -112,9 +126,23 @@ impl Entry {
     /// # Errors
     /// As for [`Snapshot::get`](crate::Snapshot::get).
     pub fn stat(&self) -> Result<Stat> {
-        match &self.loaded {
-            Some(loaded) => Ok(Stat::new(self.address.len, loaded.time_ms, &loaded.metadata)),
-            None => Stat::read(&*self.file, &self.key, &self.address),
+        let Self { key, address, file, .. } = self;
+        let label = self.label()?;
+        let stat = |own_time_ms, metadata: &[u8]| {
+            Ok(Stat::new(
+                address.len,
+                label.as_ref().map_or(own_time_ms, |it| it.time_ms),
+                metadata,
+            ))
+        };
+        match (&label, &self.loaded) {
+            (Some(Label { time_ms, metadata: Some(metadata) }), _) => stat(*time_ms, metadata),
+            (_, Some(loaded)) => stat(loaded.time_ms, &loaded.metadata),
+            (_, None) => {
+                let block = file.directory(address.offset, 512)?;
+                let mut records = value::find(&**file, &block, key, address, 0)?;
+                stat(records.current.time_ms, file.or_corrupt(address.offset, records.metadata())?)
+            }
         }
     }
 

@@ -91,8 +91,7 @@ impl View {
             if work >= JOB_WORK && previous.is_some_and(|last| !share_a_block(&last, &address)) {
                 ahead.push_entries(take(&mut work), take(&mut job));
             }
-            let entry =
-                Entry::new(keys[at].as_ref(), address, self.version.pinned_file(address.position)?);
+            let entry = Entry::at(&self.version, keys[at].as_ref(), address)?;
             work += entry.work_after(previous.as_ref());
             job.push(entry);
         }
@@ -110,13 +109,11 @@ impl View {
     }
 
     pub fn stat(&self, key: &[u8]) -> Result<Option<Stat>> {
-        self.with_value(key, |file, address| Stat::read(file, key, address))
+        self.entry(key)?.map(|entry| entry.stat()).transpose()
     }
 
     pub fn entry(&self, key: &[u8]) -> Result<Option<Entry>> {
-        let Some(address) = self.lookup(key)? else { return Ok(None) };
-        let file = self.version.pinned_file(address.position)?;
-        Ok(Some(Entry::new(key, address, file)))
+        self.lookup(key)?.map(|address| Entry::at(&self.version, key, address)).transpose()
     }
 
     pub fn get_gzip(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {

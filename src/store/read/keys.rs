@@ -80,7 +80,7 @@ fn find(
                 Bound::Excluded(last) => key.clone_into(last),
                 other => *other = Bound::Excluded(key.to_vec()),
             }
-            return Ok(Some(Entry::new(key, address, view.version.pinned_file(address.position)?)));
+            return Entry::at(&view.version, key, address).map(Some);
         }
         tombstones += 1;
         let from = match start {

@@ -59,7 +59,7 @@ macro_rules! read_methods {
             self.read(|view| Ok(view.lookup(key.as_ref())?.is_some()))
         }
 
-        /// The value's length, write time and metadata. Inflates nothing.
+        /// The value's length, write time and metadata. Inflates no value.
         ///
         /// # Errors
         /// Those of [every read](crate::GzStore#errors-of-reads).
@@ -67,12 +67,20 @@ macro_rules! read_methods {
             self.read(|view| view.stat(key.as_ref()))
         }
 
+        /// The value, time and metadata of one moment, each read when it is asked for.
+        ///
+        /// # Errors
+        /// Those of [every read](crate::GzStore#errors-of-reads).
+        pub fn entry(&self, key: impl AsRef<[u8]>) -> crate::Result<Option<crate::Entry>> {
+            self.read(|view| view.entry(key.as_ref()))
+        }
+
         /// The value as a seekable stream, for values too long to hold in memory.
         ///
         /// # Errors
         /// Those of [every read](crate::GzStore#errors-of-reads).
         pub fn reader(&self, key: impl AsRef<[u8]>) -> crate::Result<Option<crate::ValueReader>> {
-            Ok(self.read(|view| view.entry(key.as_ref()))?.map(crate::Entry::into_reader))
+            Ok(self.entry(key)?.map(crate::Entry::into_reader))
         }
 
         /// The value as one standard gzip member, fit for `Content-Encoding: gzip`.
@@ -123,6 +131,19 @@ macro_rules! read_methods {
         /// Every record in disk order, which is the fast way to read all values.
         pub fn scan(&self) -> crate::Scan {
             crate::Scan::new(self.lasting_view())
+        }
+
+        /// Goes on with a scan from its [`bookmark`](crate::Scan::bookmark).
+        ///
+        /// In a store that has not changed, this yields just what that scan had left. Otherwise no
+        /// record is missed that has not been written since, but those of a file that was compacted or
+        /// flushed meanwhile may come again.
+        ///
+        /// # Errors
+        /// [`InvalidArgument`](crate::Error::InvalidArgument) for another store's bookmark, and those
+        /// of [every read](crate::GzStore#errors-of-reads).
+        pub fn scan_from(&self, bookmark: &crate::Bookmark) -> crate::Result<crate::Scan> {
+            crate::Scan::resume(self.lasting_view(), bookmark)
         }
 
         /// The number of keys that have a value. The cost does not grow with it.

@@ -1,7 +1,9 @@
 //! The way of a read: journals' tables, index runs, a block, the value.
 
 mod ahead;
+mod bookmark;
 mod entry;
+mod file;
 mod get;
 mod iter;
 mod keys;
@@ -13,7 +15,9 @@ mod stats;
 mod view;
 
 pub use ahead::{MAX_JOB_BYTES, load};
+pub use bookmark::Bookmark;
 pub use entry::{Entry, Stat, ValueReader};
+pub use file::StoredFile;
 pub use get::Location;
 pub use iter::Iter;
 pub use methods::Readable;

@@ -1,19 +1,16 @@
 //! Live records in disk order.
 
-use std::collections::VecDeque;
 use std::fmt;
 use std::sync::Arc;
 
 use super::ahead::Ahead;
+use super::bookmark::{Bookmark, Point};
 use super::parcel::{Arrivals, Parcel};
-use super::{Entry, View, points_at};
-use crate::blocks::{BlockFile, BlockReader, Body};
+use super::{Entry, StoredFile, View};
+use crate::blocks::{BlockReader, Body};
 use crate::error::Result;
 use crate::format::block::Block;
 use crate::format::directory::Records;
-use crate::format::node::Address;
-use crate::format::record::{Place, RecordHead};
-use crate::segment::Env;
 
 /// Threads share out the blocks in jobs of up to this much heap.
 const JOB_BYTES: u64 = 384 << 10;
@@ -24,71 +21,109 @@ const JOB_BYTES: u64 = 384 << 10;
 /// on with the next intact block.
 pub struct Scan {
     view: View,
-    /// The files that are left, the first of which may be under way.
-    files: VecDeque<FileRange>,
+    files: Arc<[StoredFile]>,
+    /// What has not been yielded yet.
+    from: Point,
+    to: Point,
+    /// Where the next job starts, unless `blocks` is under way in that file.
+    unread: Point,
     blocks: Option<BlockReader>,
-    ahead: Ahead<Parcel>,
-    ready: Arrivals,
-}
-
-#[derive(Clone)]
-struct FileRange {
-    file: Arc<dyn BlockFile>,
-    len: u64,
-    /// The index points at every value in the file.
-    is_all_indexed: bool,
+    /// Each parcel comes with the number of its file.
+    ahead: Ahead<(usize, Parcel)>,
+    ready: (usize, Arrivals),
 }
 
 impl Scan {
     pub(in crate::store) fn new(view: View) -> Self {
-        if let Err(failure) = view.check() {
-            let ready = Parcel::from_iter([Err(failure)]).open();
-            return Self { ready, ..Self::of_files(view, VecDeque::new(), None) };
-        }
-        let segments = view.version.segments.iter().map(|segment| FileRange {
-            file: segment.clone(),
-            len: segment.meta.len,
-            is_all_indexed: view.version.state.counted && !segment.meta.has_dead_values(),
-        });
-        let journals = view.journals().map(|(journal, end)| FileRange {
-            file: journal.clone(),
-            len: end.len,
-            is_all_indexed: false,
-        });
-        let (files, env) = (segments.chain(journals).collect(), view.version.env.clone());
-        Self::of_files(view, files, Some(env))
+        let (failure, files) = (view.check().err(), StoredFile::all(&view));
+        let whole = [Point::start_of(0), Point::start_of(files.len())];
+        let mut scan = Self::part(&view, &files.into(), whole);
+        scan.ahead.env = Some(view.version.env.clone());
+        scan.ready.1 = Parcel::from_iter(failure.map(Err)).open();
+        scan
     }
 
-    fn of_files(view: View, files: VecDeque<FileRange>, env: Option<Arc<Env>>) -> Self {
-        Self { view, files, blocks: None, ahead: Ahead::new(env), ready: Default::default() }
+    pub(in crate::store) fn resume(view: View, bookmark: &Bookmark) -> Result<Self> {
+        view.check()?;
+        let mut scan = Self::new(view);
+        [scan.from, scan.to] = bookmark.range(&scan.view, &scan.files)?;
+        scan.unread = scan.from;
+        Ok(scan)
     }
 
-    /// Divides what is left into one scan for each file, in order, to be run on separate threads.
-    /// They use no others.
+    fn part(view: &View, files: &Arc<[StoredFile]>, [from, to]: [Point; 2]) -> Self {
+        let (view, files, ahead) = (view.clone(), files.clone(), Ahead::new(None));
+        Self { view, files, from, to, unread: from, blocks: None, ahead, ready: Default::default() }
+    }
+
+    /// What is left, for a job that must go on after it was killed. Save it once the entries so far
+    /// are dealt with.
+    pub fn bookmark(&self) -> Bookmark {
+        Bookmark::new(&self.view, &self.files, self.from, self.to)
+    }
+
+    /// Divides what is left into one scan for each file. They are as those of [`Self::split_into`].
+    pub fn split(self) -> Vec<Scan> {
+        let starts = (self.from.file + 1..self.files.len()).map(Point::start_of);
+        let cuts = Vec::from_iter(starts.filter(|start| *start < self.to));
+        self.cut_at(cuts)
+    }
+
+    /// Divides what is left into `count` scans, or one for 0, that read about as many bytes each. They
+    /// are in order, are meant for separate threads, and use no others.
     ///
     /// ```
     /// # let folder = tempfile::tempdir()?;
     /// # let store = gzstore::GzStore::open(folder.path())?;
     /// # store.put("key", "value")?;
-    /// let parts = store.scan().split().into_iter();
+    /// let parts = store.scan().split_into(4).into_iter();
     /// let workers: Vec<_> = parts.map(|part| std::thread::spawn(|| part.count())).collect();
     /// assert_eq!(workers.into_iter().map(|worker| worker.join().unwrap()).sum::<usize>(), 1);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
-    pub fn split(mut self) -> Vec<Scan> {
-        let rest = self.files.split_off(self.files.len().min(1));
-        let view = self.view.clone();
-        self.ahead.env = None;
-        let alone = |range| Self::of_files(view.clone(), [range].into(), None);
-        std::iter::once(self).chain(rest.into_iter().map(alone)).collect()
+    pub fn split_into(self, count: usize) -> Vec<Scan> {
+        // Where each file starts if they are laid end to end, and where the last one ends.
+        let mut starts = vec![0];
+        self.files.iter().for_each(|file| starts.push(starts[starts.len() - 1] + file.len));
+        let [first, end] = [self.from, self.to].map(|point| starts[point.file] + point.offset);
+        let cut = |number| {
+            let share = u128::from(end.saturating_sub(first)) * number as u128 / count as u128;
+            let at = first + share as u64;
+            let file = starts.partition_point(|&start| start <= at) - 1;
+            // The first part has the block at which this scan stands.
+            let least = if file == self.from.file && self.from.slot.is_some() {
+                self.from.offset + 1
+            } else {
+                0
+            };
+            Point { file, offset: (at - starts[file]).max(least), slot: None }
+        };
+        let cuts = Vec::from_iter((1..count).map(cut));
+        self.cut_at(cuts)
     }
 
-    /// Has the next blocks inflated. Returns false if no file is left.
+    fn cut_at(mut self, cuts: Vec<Point>) -> Vec<Scan> {
+        let points = [&[self.from], &cuts[..], &[self.to]].concat();
+        let part = |ends: &[Point]| Self::part(&self.view, &self.files, [ends[0], ends[1]]);
+        let mut parts = Vec::from_iter(points.windows(2).map(part));
+        if self.view.failure.is_some() {
+            parts[0].ready = std::mem::take(&mut self.ready);
+        }
+        parts
+    }
+
+    /// Has the next blocks inflated. Returns false if none are left.
     fn start_job(&mut self) -> bool {
-        let Some(range) = self.files.front().cloned() else { return false };
+        let start = self.unread;
+        let is_left = (start.file, start.offset) < (self.to.file, self.to.offset);
+        let Some(file) =
+            self.files.get(start.file).filter(|_| is_left && self.view.failure.is_none()).cloned()
+        else {
+            return false;
+        };
         let (mut blocks, mut bytes, mut failure) = (Vec::new(), 0, None);
         while bytes <= JOB_BYTES.min(self.ahead.work / 4) && failure.is_none() {
-            match self.read_block(&range) {
+            match self.read_block(&file) {
                 Ok(Some(block)) => {
                     bytes += heap_bytes(&block);
                     blocks.push(block);
@@ -98,35 +133,45 @@ impl Scan {
             }
         }
         if self.blocks.is_none() {
-            self.files.pop_front();
+            self.unread = Point::start_of(start.file + 1);
         }
         let view = self.view.clone();
         self.ahead.push(bytes, move || {
             let (mut found, mut buffer) = (Parcel::default(), Vec::new());
             for block in &blocks {
-                if let Err(error) = range.collect(&view, block, &mut buffer, &mut found) {
+                let behind = start.slot.filter(|_| block.offset == start.offset).unwrap_or(0);
+                if let Err(error) = collect(&view, &file, block, behind, &mut buffer, &mut found) {
                     found.push(Err(error), &[]);
                 }
             }
             failure.into_iter().for_each(|error| found.push(Err(error), &[]));
-            found
+            (start.file, found)
         });
         true
     }
 
-    /// Leaves `self.blocks` empty once no more can be read of the file.
-    fn read_block(&mut self, range: &FileRange) -> Result<Option<Block<'static>>> {
-        let mut blocks = self.blocks.take().map_or_else(|| range.file.blocks(0..range.len), Ok)?;
+    /// Leaves `self.blocks` empty once no more is to be read of the file. A part goes on until it meets
+    /// a sound block of the next, so damage between them is reported once.
+    fn read_block(&mut self, file: &StoredFile) -> Result<Option<Block<'static>>> {
+        let Point { file: number, offset, slot } = self.unread;
+        let mut blocks = match self.blocks.take() {
+            Some(blocks) => blocks,
+            None if offset == 0 || slot.is_some() => file.file.blocks(offset..file.len)?,
+            None => {
+                let mut blocks = file.file.blocks(offset - 1..file.len)?;
+                blocks.skip_damage().map(|()| blocks)?
+            }
+        };
         let outcome = match blocks.read() {
-            Ok(Some(block)) => {
+            Ok(Some(block)) if (number, block.offset) < (self.to.file, self.to.offset) => {
                 let block = block.detach();
                 // A failure here comes again when the block's records are collected.
-                if let Ok(Some(end)) = range.end_of_long_value(&self.view, &block) {
+                if let Ok(Some(end)) = end_of_long_value(&self.view, file, &block) {
                     blocks.offset = end;
                 }
                 Ok(Some(block))
             }
-            Ok(None) => return Ok(None),
+            Ok(_) => return Ok(None),
             Err(error) if error.is_corrupt() => blocks.skip_damage().and(Err(error)),
             Err(error) => return Err(error),
         };
@@ -144,90 +189,85 @@ fn heap_bytes(block: &Block<'_>) -> u64 {
     (block.head.len + of_entries) as u64
 }
 
-impl FileRange {
-    /// The address of the value that starts with this record, if that is alive.
-    fn live_address(
-        &self,
-        view: &View,
-        block: &Block<'_>,
-        record: &RecordHead<'_>,
-        place: Place,
-    ) -> Result<Option<Address>> {
-        if record.tombstone || record.value_offset > 0 {
-            return Ok(None);
-        }
-        let position = self.file.position();
-        if self.is_all_indexed && !record.more {
-            let (len, stored) = (place.len as u64, block.head.len as u64);
-            let address = Address { position, offset: block.offset, slot: place.slot, len, stored };
-            return Ok(view.lookup_in_journals(record.key).is_none().then_some(address));
-        }
-        Ok(view
-            .lookup(record.key)?
-            .filter(|address| points_at(address, position, block, record, place)))
+/// A value in parts may be of any length, so it is passed over, and read when it is asked for.
+fn end_of_long_value(view: &View, stored: &StoredFile, block: &Block<'_>) -> Result<Option<u64>> {
+    let file = &*stored.file;
+    let mut records = file.or_corrupt(block.offset, Records::of(block))?;
+    if !file.or_corrupt(block.offset, records.advance())? || !records.current.has_more() {
+        return Ok(None);
     }
+    let place = records.current.place;
+    let record = file.or_corrupt(block.offset, records.head())?;
+    let address = stored.live_address(view, block, &record, place)?;
+    Ok(address.map(|address| block.end().max(address.offset + address.stored)))
+}
 
-    /// A value in parts may be of any length, so it is passed over, and read when it is asked for.
-    fn end_of_long_value(&self, view: &View, block: &Block<'_>) -> Result<Option<u64>> {
-        let mut records = self.file.or_corrupt(block.offset, Records::of(block))?;
-        if !self.file.or_corrupt(block.offset, records.advance())? || !records.current.has_more() {
-            return Ok(None);
+/// Adds the live records of `block` to `found`, but for the first `behind`.
+fn collect(
+    view: &View,
+    stored: &StoredFile,
+    block: &Block<'_>,
+    behind: u32,
+    buffer: &mut Vec<u8>,
+    found: &mut Parcel,
+) -> Result<()> {
+    let file = &*stored.file;
+    let mut records = file.or_corrupt(block.offset, Records::of(block))?;
+    // Checked only once it is needed, as damage to dead records is no concern of a scan.
+    let (mut unchecked, mut body) = (Some(buffer), None);
+    for slot in behind..u32::MAX {
+        if !file.or_corrupt(block.offset, records.seek(slot))? || records.current.value_offset > 0 {
+            break;
         }
-        let place = records.current.place;
-        let record = self.file.or_corrupt(block.offset, records.head())?;
-        let address = self.live_address(view, block, &record, place)?;
-        Ok(address.map(|address| block.end().max(address.offset + address.stored)))
-    }
-
-    /// Adds the live records of `block` to `found`.
-    fn collect(
-        &self,
-        view: &View,
-        block: &Block<'_>,
-        buffer: &mut Vec<u8>,
-        found: &mut Parcel,
-    ) -> Result<()> {
-        let file = &*self.file;
-        let mut records = file.or_corrupt(block.offset, Records::of(block))?;
-        // Checked only once it is needed, as damage to dead records is no concern of a scan.
-        let (mut unchecked, mut body) = (Some(buffer), None);
-        while file.or_corrupt(block.offset, records.advance())? {
-            let numbers = records.current.clone();
-            let record = file.or_corrupt(block.offset, records.head())?;
-            let Some(address) = self.live_address(view, block, &record, numbers.place)? else {
-                continue;
-            };
-            if let Some(buffer) = unchecked.take_if(|_| !record.more) {
-                body = Some(Body::new(file, block, buffer)?);
-            }
-            let data = body.as_mut().map(|body| body.data(&numbers)).transpose()?;
-            found.push(Ok(Entry::new(&[], address, self.file.clone())), record.key);
-            if let Some(data) = data {
-                found.load(found.entries.len() - 1, record.time_ms, record.metadata, |out| {
-                    out.extend_from_slice(data);
-                    Ok(())
-                })?;
-            }
+        let numbers = records.current.clone();
+        let record = file.or_corrupt(block.offset, records.head())?;
+        let Some(address) = stored.live_address(view, block, &record, numbers.place)? else {
+            continue;
+        };
+        if let Some(buffer) = unchecked.take_if(|_| !record.more) {
+            body = Some(Body::new(file, block, buffer)?);
         }
-        Ok(())
+        let data = body.as_mut().map(|body| body.data(&numbers)).transpose()?;
+        found.push(
+            Ok(Entry::in_file(&view.version, &[], address, stored.file.clone())?),
+            record.key,
+        );
+        if let Some(data) = data {
+            found.load(found.entries.len() - 1, record.time_ms, record.metadata, |out| {
+                out.extend_from_slice(data);
+                Ok(())
+            })?;
+        }
     }
+    Ok(())
 }
 
 impl Iterator for Scan {
     type Item = Result<Entry>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        while self.ready.is_empty() {
+        while self.ready.1.is_empty() {
             while self.ahead.has_room() && self.start_job() {}
-            self.ready =
-                self.ahead.pop()?.unwrap_or_else(|panic| Parcel::from_iter([Err(panic)])).open();
+            let (file, parcel) = match self.ahead.pop()? {
+                Ok(arrived) => arrived,
+                Err(panic) => return Some(Err(panic)),
+            };
+            self.ready = (file, parcel.open());
         }
-        self.ready.next()
+        let next = self.ready.1.next();
+        if let Some(Ok(Entry { address, .. })) = &next {
+            let (file, offset, slot) = (self.ready.0, address.offset, Some(address.slot + 1));
+            self.from = Point { file, offset, slot };
+        }
+        next
     }
 }
 
 impl fmt::Debug for Scan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Scan").field("files_left", &self.files.len()).finish_non_exhaustive()
+        f.debug_struct("Scan")
+            .field("from", &self.from)
+            .field("to", &self.to)
+            .finish_non_exhaustive()
     }
 }

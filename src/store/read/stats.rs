@@ -27,6 +27,12 @@ pub struct Stats {
     pub segments: usize,
     /// The names of the codecs that the segments use, sorted.
     pub codecs: Vec<String>,
+    /// The codec that the store is set to.
+    pub codec: String,
+    /// Its level, if it has levels.
+    pub level: Option<i32>,
+    /// Whether the store is set to use dictionaries.
+    pub dictionary: bool,
     /// The segments hold every live value and nothing else, so other tools can read them as they
     /// lie.
     pub live_only: bool,
@@ -34,7 +40,7 @@ pub struct Stats {
 
 impl Stats {
     pub(in crate::store) fn of(view: &View) -> Result<Self> {
-        let version = &view.version;
+        let (version, settings) = (&view.version, &view.version.state.settings);
         let (metas, journaled) = view.usage()?;
         let mut present = probe::list(version.disk())?;
         for segment in version.segments.iter().filter(|segment| !present.remove(&segment.meta.name))
@@ -54,12 +60,12 @@ impl Stats {
                 + index_bytes
                 + journal_bytes,
             index_bytes,
-            dead_bytes: metas
-                .iter()
-                .map(|meta| meta.dead_value_bytes() + meta.contents.tombstone_bytes)
-                .sum(),
+            dead_bytes: metas.iter().map(SegmentMeta::dead_bytes).sum(),
             segments: metas.len(),
             codecs: codecs.into_iter().cloned().collect(),
+            codec: settings.codec.clone(),
+            level: settings.level,
+            dictionary: settings.dictionary,
             live_only: journal_bytes == 0 && !has_strays && metas.iter().all(SegmentMeta::is_clean),
         })
     }
@@ -80,7 +86,10 @@ impl View {
         }
         let mut journaled = Usage::default();
         let mut entries = self.entries(&[], Direction::Forward, Bound::Unbounded)?;
-        while let Some((key, address)) = entries.read()? {
+        while let Some((key, address)) = entries.read_with_touches()? {
+            if address.is_some_and(|address| address.is_touch()) {
+                continue;
+            }
             journaled.add(address.as_ref().map(Usage::of).unwrap_or_default());
             if let Some(old) = version.lookup(key)? {
                 metas[version.segment_at(old.position)?].live.remove(Usage::of(&old));

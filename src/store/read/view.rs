@@ -61,15 +61,26 @@ impl View {
 
     #[inline]
     pub fn lookup(&self, key: &[u8]) -> Result<Option<Address>> {
-        self.lookup_in_journals(key).map_or_else(|| self.version.lookup(key), Ok)
+        match self.lookup_in_journals(key) {
+            None => self.version.lookup(key),
+            Some(Some(touch)) if touch.is_touch() => Ok(touch.over(self.version.lookup(key)?)),
+            Some(found) => Ok(found),
+        }
     }
 
     /// `Some(None)` is a tombstone.
     #[inline]
     pub(super) fn lookup_in_journals(&self, key: &[u8]) -> Option<Option<Address>> {
-        let mut visible = self.newest.records;
-        let mut newest_first = self.version.journals.iter().rev();
-        newest_first.find_map(|journal| journal.table().get(key, replace(&mut visible, usize::MAX)))
+        let (mut visible, mut touch) = (self.newest.records, None::<Address>);
+        for journal in self.version.journals.iter().rev() {
+            if let Some(known) = journal.table().get(key, replace(&mut visible, usize::MAX)) {
+                match touch.map_or(known, |touch| touch.over(known)) {
+                    Some(address) if address.is_touch() => touch = Some(address),
+                    found => return Some(found),
+                }
+            }
+        }
+        touch.map(Some)
     }
 
     /// The entries of the journals and of `runs`. After an error, the caller starts again within

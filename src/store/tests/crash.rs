@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-use super::workload::{Step, Workload};
+use super::workload::{KEPT_BACKUP, Step, Workload};
 use super::{
     Contents, Outcome, STORE, contents, damage, ensure, for_seeds, options, salvage, verify_clean,
 };
@@ -63,7 +63,16 @@ impl Harness {
                     let cut = power_cut(image, random);
                     match step {
                         Step::Backup(path) => {
-                            check_backup(&cut, path, &workload.models[number], done)?
+                            check_backup(&cut, path, &workload.models[number..=number], done)?
+                        }
+                        Step::UpdateBackup => {
+                            let oldest = if done { number } else { 0 };
+                            check_backup(
+                                &cut,
+                                KEPT_BACKUP,
+                                &workload.models[oldest..=number],
+                                done,
+                            )?
                         }
                         Step::Compact | Step::Close if done => {
                             check_segments_alone(&cut, &workload.models[number])?
@@ -187,13 +196,11 @@ fn check_without_manifest(image: &Image, allowed: &[Contents]) -> Outcome {
 }
 
 /// A backup is whole, or until it has returned may instead refuse to open.
-fn check_backup(image: &Image, path: &str, model: &Contents, done: bool) -> Outcome {
+fn check_backup(image: &Image, path: &str, allowed: &[Contents], done: bool) -> Outcome {
     let sim = Sim::new(image.clone());
     match options(&sim).open_read_only(path) {
         Err(Error::NotAStore { .. }) if !done => Ok(()),
-        opened => {
-            one_of(&opened?, std::slice::from_ref(model)).and_then(|_| verify_clean(&sim, path))
-        }
+        opened => one_of(&opened?, allowed).and_then(|_| verify_clean(&sim, path)),
     }
 }
 

@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use super::{
-    Contents, Masking, Outcome, STORE, contents, ensure, for_seeds, options, verify_clean,
+    Contents, Masking, Outcome, STORE, contents, ensure, for_seeds, labelled, options, verify_clean,
 };
 use crate::disk::sim::{Image, Sim};
 use crate::{Batch, Error, GzStore, Options, Progress, RepairReport};
 
-/// A small store with overwrites, deletes, a value in parts, several segments and several runs.
+/// A small store with overwrites, deletes, touches, a value in parts, several segments and several runs.
 pub struct Sample {
     pub image: Image,
     pub model: Contents,
@@ -37,6 +37,9 @@ impl Sample {
                 batch.put(format!("key{number}"), value(round + number, 20 * (number % 4) + round))
             });
             batch.delete(format!("key{}", round / 2));
+            if round > 3 {
+                batch.touch_with("key3", crate::Attributes::new().metadata(&[round]));
+            }
             store.write(batch).unwrap();
             match round {
                 1 => store.put("parts", value(0, 150).repeat(3)).unwrap(),
@@ -77,7 +80,11 @@ impl Sample {
     fn failed_gets(&self, store: &GzStore) -> Outcome<Vec<Vec<u8>>> {
         let mut failed = Vec::new();
         for key in &self.keys {
-            match store.get(key) {
+            let get = || {
+                let (value, stat) = (store.get(key)?, store.stat(key)?);
+                Ok(value.zip(stat).map(|(value, stat)| [value, stat.metadata].concat()))
+            };
+            match get() {
                 Err(Error::Corrupt { .. }) => failed.push(key.clone()),
                 got => ensure(got?.as_ref() == self.model.get(key), || {
                     format!("a wrong answer for {}", key.escape_ascii())
@@ -102,7 +109,7 @@ impl Sample {
         for entries in listings {
             let (mut seen, mut errors) = (Contents::new(), 0);
             for entry in entries {
-                match entry.and_then(crate::Entry::into_pair) {
+                match entry.and_then(labelled) {
                     Err(Error::Corrupt { .. }) => errors += 1,
                     pair => seen.extend([pair?]),
                 }

@@ -32,7 +32,7 @@ fn run(workload: &Workload, fault: Fault, countdown: u64) -> Outcome<bool> {
                     (Err(Error::Poisoned { .. }), Err(Error::Poisoned { .. }))
                 )
             };
-            let elsewhere = matches!(workload.steps[*number], Step::Backup(_));
+            let elsewhere = matches!(workload.steps[*number], Step::Backup(_) | Step::UpdateBackup);
             ensure(fault != Fault::FailedSync || elsewhere || refused(), || {
                 "a write was taken after a failed sync".into()
             })?;

@@ -46,7 +46,13 @@ fn options(sim: &Sim) -> Options {
 }
 
 fn contents(store: &GzStore) -> Outcome<Contents> {
-    Ok(store.iter().map(|entry| entry?.into_pair()).collect::<Result<_, _>>()?)
+    Ok(store.iter().map(|entry| labelled(entry?)).collect::<Result<_, _>>()?)
+}
+
+/// The key, and the value followed by its metadata.
+fn labelled(entry: crate::Entry) -> crate::Result<(Vec<u8>, Vec<u8>)> {
+    let (metadata, (key, value)) = (entry.stat()?.metadata, entry.into_pair()?);
+    Ok((key, [value, metadata].concat()))
 }
 
 fn verify_clean(sim: &Sim, path: &str) -> Outcome {

@@ -6,7 +6,7 @@ use fastrand::Rng;
 
 use super::{Contents, Masking, STORE, options};
 use crate::disk::sim::Sim;
-use crate::{Attributes, Batch, GzStore, GzipCodec, Options, Result};
+use crate::{Attributes, Batch, GzStore, GzipCodec, Options, Progress, Result};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
@@ -18,14 +18,21 @@ pub enum Step {
     Stream(Vec<u8>, Vec<u8>),
     Delete(Vec<u8>),
     Batch(Vec<(Vec<u8>, Option<Vec<u8>>)>),
+    /// Gives a key a digit as its metadata.
+    Touch(Vec<u8>, u8),
+    /// Takes in a store that has this newer record.
+    Merge(Vec<u8>, Vec<u8>),
     KeepShorterThan(u64),
     Sync,
     Flush,
     Compact,
     Recompress,
     Backup(String),
+    UpdateBackup,
     Close,
 }
+
+pub const KEPT_BACKUP: &str = "/backups/kept";
 
 pub struct Workload {
     pub steps: Vec<Step>,
@@ -45,7 +52,7 @@ impl Workload {
         };
         let mut steps = vec![Step::Reopen { masking: random.bool() }];
         for number in 0..40 {
-            steps.push(match random.u8(..40) {
+            steps.push(match random.u8(..49) {
                 0..17 => Step::Put(key(random), value(random, 0..260)),
                 17..22 => Step::Delete(key(random)),
                 22..26 => Step::Batch(
@@ -60,6 +67,9 @@ impl Workload {
                 35 => Step::Recompress,
                 36 => Step::KeepShorterThan(random.u64(..400)),
                 37 => Step::Backup(format!("/backups/{number}")),
+                38..44 => Step::Touch(key(random), random.u8(b'0'..=b'9')),
+                44 => Step::Merge(key(random), value(random, 0..260)),
+                45..47 => Step::UpdateBackup,
                 _ => Step::Reopen { masking: random.bool() },
             });
         }
@@ -93,7 +103,9 @@ impl Workload {
     pub fn syncs(&self, number: usize) -> bool {
         match self.steps[number] {
             Step::Put(..) | Step::Delete(_) | Step::Batch(_) | Step::Stream(..) => self.sync_writes,
-            Step::KeepShorterThan(_) | Step::Backup(_) => false,
+            Step::Touch(..) | Step::KeepShorterThan(_) | Step::Backup(_) | Step::UpdateBackup => {
+                false
+            }
             _ => true,
         }
     }
@@ -125,6 +137,15 @@ impl Workload {
             (Step::KeepShorterThan(len), Some(store)) => {
                 store.retain(|_, stat| stat.len < *len).map(drop)
             }
+            (Step::Touch(key, digit), Some(store)) => {
+                store.touch_with(key, attributes.metadata(&[*digit])).map(drop)
+            }
+            (Step::Merge(key, value), Some(store)) => {
+                let source = options(&Sim::default()).open(STORE)?;
+                source.put_with(key, value, attributes)?;
+                store.merge(&source.snapshot(), &Progress::new()).map(drop)
+            }
+            (Step::UpdateBackup, Some(store)) => store.update_backup(KEPT_BACKUP, &Progress::new()),
             (Step::Sync, Some(store)) => store.sync(),
             (Step::Flush, Some(store)) => store.flush(),
             (Step::Compact, Some(store)) => store.compact(),
@@ -137,7 +158,7 @@ impl Workload {
 impl Step {
     fn apply_to(&self, mut model: Contents) -> Contents {
         match self {
-            Step::Put(key, value) | Step::Stream(key, value) => {
+            Step::Put(key, value) | Step::Stream(key, value) | Step::Merge(key, value) => {
                 drop(model.insert(key.clone(), value.clone()))
             }
             Step::Delete(key) => drop(model.remove(key)),
@@ -147,7 +168,15 @@ impl Step {
                     model.extend(value.map(|value| (key, value)));
                 }
             }
-            Step::KeepShorterThan(len) => model.retain(|_, value| (value.len() as u64) < *len),
+            Step::Touch(key, digit) => {
+                if let Some(value) = model.get_mut(key) {
+                    value.retain(u8::is_ascii_alphabetic);
+                    value.push(*digit);
+                }
+            }
+            Step::KeepShorterThan(len) => model.retain(|_, value| {
+                (value.iter().filter(|byte| byte.is_ascii_alphabetic()).count() as u64) < *len
+            }),
             _ => {}
         }
         model

@@ -95,6 +95,7 @@ impl Sample {
     pub fn add_journal(&mut self, journal: &Journal, numbers: &[u32]) -> Result<()> {
         let table = journal.table();
         let values = numbers.iter().filter_map(|&at| Some((at, table.records.address(at)?)));
+        let values = values.filter(|(_, address)| !address.is_touch());
         let total: u64 = values.clone().map(|(_, address)| weight(address.len)).sum();
         let (step, mut buffer) = (total.div_ceil(self.capacity), Vec::new());
         for (number, address) in

@@ -20,6 +20,9 @@ use crate::segment::{Segment, SegmentWriter, trim};
 use crate::store::catalog::{Catalog, Edit, may_have_committed};
 use crate::store::version::Version;
 
+/// Takes a key, and its address unless it is deleted.
+pub type Emit<'a> = &'a mut dyn FnMut(&[u8], Option<Address>) -> Result<()>;
+
 pub struct Appender {
     catalog: Arc<Catalog>,
     health: Arc<Health>,
@@ -71,8 +74,9 @@ impl Appender {
             return Err(Error::corrupt(journal.path(), 0, reason));
         }
         let (last, table) = (journal.last_write(), journal.table());
-        let entries = sorted.iter().map(|&number| table.records.key(number)).zip(addresses);
-        self.commit_writes(segment, entries, last, sorted.len() < table.end.records)?;
+        let mut entries = sorted.iter().map(|&number| table.records.key(number)).zip(addresses);
+        let emit_all = |emit: Emit<'_>| entries.try_for_each(|(key, address)| emit(key, address));
+        self.commit_writes(segment, emit_all, last, sorted.len() < table.end.records)?;
         version.disk().discard(Folder::Journal, &names::journal(journal.first.seq));
         Ok(())
     }
@@ -108,41 +112,51 @@ impl Appender {
         Ok(())
     }
 
-    /// Commits the writes up to `last`, which `segment` ends in. `entries` has each key that they
-    /// touch, in order, and where its value is now. `overrides` says that they touch some key twice.
-    pub fn commit_writes<'a>(
+    /// Commits the writes up to `last`, which `segment` ends in. `entries` emits each key that they
+    /// change, in order, and where its record is now. `overrides` says that they change some key twice.
+    pub fn commit_writes(
         &mut self,
         segment: SegmentWriter,
-        entries: impl Iterator<Item = (&'a [u8], Option<Address>)>,
+        entries: impl FnOnce(Emit<'_>) -> Result<()>,
         last: WriteId,
         overrides: bool,
     ) -> Result<()> {
         let version = self.catalog.current();
-        let mut run = RunWriter::new(version.disk())?;
-        let (mut added, mut killed) = (Usage::default(), BTreeMap::<usize, Usage>::new());
-        for (key, address) in entries {
+        let (mut run, mut added) = (RunWriter::new(version.disk())?, Usage::default());
+        // By position, what has died and how many bytes have gone stale.
+        let mut losses = BTreeMap::<u64, (Usage, u64)>::new();
+        entries(&mut |key, address| {
             let old = version.lookup(key)?;
-            if address.is_some() || old.is_some() {
-                run.push(key, address)?;
+            let value = address.filter(|address| !address.is_touch());
+            added.add(value.as_ref().map(Usage::of).unwrap_or_default());
+            let outdated = old.map_or(address.and_then(|new| new.touch), |old| old.touch);
+            if let Some(touch) = outdated {
+                losses.entry(touch.position).or_default().1 += u64::from(touch.stored);
             }
-            added.add(address.as_ref().map(Usage::of).unwrap_or_default());
             if let Some(old) = old {
-                killed.entry(version.segment_at(old.position)?).or_default().add(Usage::of(&old));
+                let (killed, stale_bytes) = losses.entry(old.position).or_default();
+                if address == value { killed.add(Usage::of(&old)) } else { *stale_bytes += 1 }
             }
-        }
+            if value.is_some() || old.is_some() { run.push(key, address) } else { Ok(()) }
+        })?;
         let run = run.finish()?;
         self.commit(segment, last, |edit, meta| {
             meta.live.add(added);
-            if !killed.is_empty() || overrides {
+            if overrides || losses.values().any(|(killed, _)| killed.values > 0) {
                 edit.state.last_death = last.seq;
             }
-            for (at, usage) in killed {
-                let mut older = edit.segments[at].meta.clone();
-                if older.id() == meta.id() {
-                    meta.live.remove(usage);
+            for (position, (killed, stale_bytes)) in losses {
+                let lose = |meta: &mut SegmentMeta| {
+                    meta.live.remove(killed);
+                    meta.stale_bytes += stale_bytes;
+                };
+                if position == meta.position() {
+                    lose(meta);
                 } else {
-                    older.live.remove(usage);
-                    edit.segments[at] = edit.segments[at].updated(older);
+                    let segment = &mut edit.segments[version.segment_at(position)?];
+                    let mut older = segment.meta.clone();
+                    lose(&mut older);
+                    *segment = segment.updated(older);
                 }
             }
             edit.state.history.push(last);

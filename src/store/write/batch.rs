@@ -1,85 +1,58 @@
-//! What a caller hands over to be written.
+//! Several changes that are written as one.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::ops::Range;
 use std::time::SystemTime;
 
+use super::Attributes;
 use crate::error::{Error, Result};
 use crate::format::record::RecordHead;
-use crate::format::{MAX_KEY_LEN, MAX_METADATA_LEN, MAX_VALUE_LEN};
+use crate::store::read::View;
 use crate::store::time;
 
-/// What a record carries beside its value. Both survive every rewrite, and come back in a
-/// [`Stat`](crate::Stat).
+/// Changes that [`GzStore::write`](crate::GzStore::write) applies in order, all or nothing.
 ///
 /// ```
 /// # let folder = tempfile::tempdir()?;
 /// # let store = gzstore::GzStore::open(folder.path())?;
-/// use gzstore::Attributes;
-///
-/// store.put_with("https://example.com/", "<html>", Attributes::new().metadata("200 OK"))?;
-/// assert_eq!(store.stat("https://example.com/")?.unwrap().metadata, b"200 OK");
+/// let mut batch = gzstore::Batch::new();
+/// batch.expect_absent("seen/a.html");
+/// batch.put("seen/a.html", "");
+/// batch.put("queue/a.html", "");
+/// store.write(batch.clone())?;
+/// assert!(matches!(store.write(batch), Err(gzstore::Error::Conflict { .. })));
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Attributes<'a> {
-    metadata: &'a [u8],
-    time_ms: Option<i64>,
-}
-
-impl<'a> Attributes<'a> {
-    /// No metadata, and the time of the write.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Up to [`MAX_METADATA_LEN`] bytes of your own.
-    #[must_use]
-    pub fn metadata(self, metadata: &'a (impl AsRef<[u8]> + ?Sized)) -> Self {
-        Self { metadata: metadata.as_ref(), ..self }
-    }
-
-    /// The write time to record in place of the present, rounded down to a millisecond.
-    #[must_use]
-    pub fn time(self, time: SystemTime) -> Self {
-        Self { time_ms: Some(time::to_ms(time)), ..self }
-    }
-
-    pub(crate) fn record(self, key: &'a [u8]) -> RecordHead<'a> {
-        let time_ms = self.time_ms.unwrap_or_else(|| time::to_ms(SystemTime::now()));
-        RecordHead { key, time_ms, metadata: self.metadata, ..RecordHead::default() }
-    }
-}
-
-pub fn tombstone(key: &[u8]) -> RecordHead<'_> {
-    RecordHead { key, tombstone: true, ..RecordHead::default() }
-}
-
-pub fn check_limits(record: &RecordHead<'_>, value_len: u64) -> Result<()> {
-    let limits = [
-        ("key", record.key.len() as u64, MAX_KEY_LEN as u64),
-        ("metadata", record.metadata.len() as u64, MAX_METADATA_LEN as u64),
-        ("value", value_len, MAX_VALUE_LEN),
-    ];
-    let passed = limits.into_iter().find(|(_, len, limit)| len > limit);
-    passed.map_or(Ok(()), |(what, len, limit)| Err(Error::TooLarge { what, len, limit }))
-}
-
-/// Puts and deletes that [`GzStore::write`](crate::GzStore::write) applies in order, all or
-/// nothing.
 #[derive(Clone, Default)]
 pub struct Batch {
     bytes: Vec<u8>,
     operations: Vec<Operation>,
+    /// Keys, each with the value that it must have.
+    conditions: Vec<(Range<usize>, Option<Range<usize>>)>,
 }
 
 #[derive(Clone)]
 struct Operation {
     key: Range<usize>,
-    metadata: Range<usize>,
-    /// `None` for a delete.
-    value: Option<Range<usize>>,
+    action: Action,
+    metadata: Option<Range<usize>>,
     time_ms: Option<i64>,
+}
+
+#[derive(Clone, PartialEq)]
+enum Action {
+    Put(Range<usize>),
+    Delete,
+    Touch,
+}
+
+/// What a key has, as far as a touch is concerned.
+#[derive(Clone)]
+enum Found {
+    Nothing,
+    /// With the metadata that an earlier touch gave it, if one did.
+    Value(Option<Range<usize>>),
 }
 
 impl Batch {
@@ -100,23 +73,38 @@ impl Batch {
         value: impl AsRef<[u8]>,
         attributes: Attributes<'_>,
     ) {
-        let [key, metadata, value] =
-            [key.as_ref(), attributes.metadata, value.as_ref()].map(|bytes| self.keep(bytes));
-        self.operations.push(Operation {
-            key,
-            metadata,
-            value: Some(value),
-            time_ms: attributes.time_ms,
-        });
+        let value = self.keep(value.as_ref());
+        self.push(key.as_ref(), Action::Put(value), attributes);
     }
 
     /// Adds a delete.
     pub fn delete(&mut self, key: impl AsRef<[u8]>) {
-        let key = self.keep(key.as_ref());
-        self.operations.push(Operation { key, metadata: 0..0, value: None, time_ms: None });
+        self.push(key.as_ref(), Action::Delete, Attributes::new());
     }
 
-    /// The number of puts and deletes.
+    /// Adds a [`touch`](crate::GzStore::touch), which does nothing to a key that has no value.
+    pub fn touch(&mut self, key: impl AsRef<[u8]>) {
+        self.touch_with(key, Attributes::new());
+    }
+
+    /// Adds a [`touch_with`](crate::GzStore::touch_with).
+    pub fn touch_with(&mut self, key: impl AsRef<[u8]>, attributes: Attributes<'_>) {
+        self.push(key.as_ref(), Action::Touch, attributes);
+    }
+
+    /// Lets the batch apply only if `key` has this value just before it.
+    pub fn expect(&mut self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) {
+        let condition = (self.keep(key.as_ref()), Some(self.keep(value.as_ref())));
+        self.conditions.push(condition);
+    }
+
+    /// Lets the batch apply only if `key` has no value just before it.
+    pub fn expect_absent(&mut self, key: impl AsRef<[u8]>) {
+        let condition = (self.keep(key.as_ref()), None);
+        self.conditions.push(condition);
+    }
+
+    /// The number of puts, deletes and touches.
     pub fn len(&self) -> usize {
         self.operations.len()
     }
@@ -126,22 +114,81 @@ impl Batch {
         self.operations.is_empty()
     }
 
+    fn push(&mut self, key: &[u8], action: Action, attributes: Attributes<'_>) {
+        let (key, metadata) = (self.keep(key), attributes.metadata.map(|bytes| self.keep(bytes)));
+        self.operations.push(Operation { key, action, metadata, time_ms: attributes.time_ms });
+    }
+
     fn keep(&mut self, bytes: &[u8]) -> Range<usize> {
         self.bytes.extend_from_slice(bytes);
         self.bytes.len() - bytes.len()..self.bytes.len()
     }
 
+    /// Whether [`Self::fit_to`] has anything to do.
+    pub(in crate::store) fn reads(&self) -> bool {
+        let touches = self.operations.iter().any(|operation| operation.action == Action::Touch);
+        touches || !self.conditions.is_empty()
+    }
+
+    /// Checks the conditions, and drops the touches of keys that have no value. Only a key's last touch
+    /// counts, so one that keeps the metadata takes over that of the touch before.
+    pub(in crate::store) fn fit_to(&mut self, view: &View) -> Result<()> {
+        for (key, expected) in &self.conditions {
+            let (key, mut value) = (&self.bytes[key.clone()], Vec::new());
+            let expected = expected.clone().map(|expected| &self.bytes[expected]);
+            let len = view.lookup(key)?.map(|address| address.len);
+            if len != expected.map(|expected| expected.len() as u64)
+                || view.get_into(key, &mut value)?.then_some(&value[..]) != expected
+            {
+                return Err(Error::Conflict {
+                    path: view.version.disk().root().into(),
+                    key: key.into(),
+                });
+            }
+        }
+        let (mut known, mut fitted) = (HashMap::<Vec<u8>, Found>::new(), Vec::new());
+        for mut operation in self.operations.clone() {
+            let key = self.bytes[operation.key.clone()].to_vec();
+            let found = match operation.action {
+                Action::Put(_) => Found::Value(None),
+                Action::Delete => Found::Nothing,
+                Action::Touch => {
+                    let found =
+                        known.get(&key).cloned().map_or_else(|| self.find(view, &key), Ok)?;
+                    let Found::Value(earlier) = found else { continue };
+                    operation.metadata = operation.metadata.or(earlier);
+                    Found::Value(operation.metadata.clone())
+                }
+            };
+            known.insert(key, found);
+            fitted.push(operation);
+        }
+        self.operations = fitted;
+        Ok(())
+    }
+
+    fn find(&mut self, view: &View, key: &[u8]) -> Result<Found> {
+        let Some(entry) = view.entry(key)? else { return Ok(Found::Nothing) };
+        let metadata = entry.label()?.and_then(|label| label.metadata);
+        Ok(Found::Value(metadata.map(|metadata| self.keep(&metadata))))
+    }
+
     pub(crate) fn records(&self) -> impl Iterator<Item = (RecordHead<'_>, &[u8])> + Clone {
         let now_ms = time::to_ms(SystemTime::now());
-        self.operations.iter().map(move |operation| {
+        self.operations.iter().map(move |Operation { key, action, metadata, time_ms }| {
             let record = RecordHead {
-                key: &self.bytes[operation.key.clone()],
-                tombstone: operation.value.is_none(),
-                time_ms: operation.time_ms.unwrap_or(now_ms),
-                metadata: &self.bytes[operation.metadata.clone()],
+                key: &self.bytes[key.clone()],
+                tombstone: *action == Action::Delete,
+                touch: *action == Action::Touch,
+                keeps_metadata: *action == Action::Touch && metadata.is_none(),
+                time_ms: time_ms.unwrap_or(now_ms),
+                metadata: &self.bytes[metadata.clone().unwrap_or_default()],
                 ..RecordHead::default()
             };
-            (record, &self.bytes[operation.value.clone().unwrap_or_default()])
+            (
+                record,
+                if let Action::Put(value) = action { &self.bytes[value.clone()] } else { &[][..] },
+            )
         })
     }
 }

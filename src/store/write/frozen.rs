@@ -2,10 +2,12 @@
 
 use std::sync::{Arc, Mutex};
 
-use super::batch::tombstone;
+use super::tombstone;
+use crate::blocks::value::Label;
 use crate::blocks::{BlockFile, Encoding, Packer, value};
 use crate::error::Result;
 use crate::format::control::Settings;
+use crate::format::node::Address;
 use crate::journal::Journal;
 use crate::store::training::Trainer;
 use crate::threads::{InOrder, Pool, lock};
@@ -61,7 +63,9 @@ impl Frozen {
             let (mut numbers, mut bytes) = (Vec::new(), 0);
             while let Some(&number) = left.next_if(|_| bytes < SLICE_BYTES) {
                 let (key, address) = table.records.get(number);
-                bytes += address.map_or(key.len() as u64, |address| address.stored);
+                let stored =
+                    |it: Address| it.stored + it.touch.map_or(0, |touch| touch.stored.into());
+                bytes += address.map_or(key.len() as u64, stored);
                 numbers.push(number);
             }
             let (journal, encoding, size) =
@@ -81,9 +85,15 @@ fn pack(journal: &Journal, numbers: &[u32], mut packer: Packer) -> Result<Vec<u8
             packer.push(&tombstone(key), &[])?;
             continue;
         };
+        let label = address.touch.map(|touch| Label::read(journal, key, &touch)).transpose()?;
+        if let Some(label) = label.as_ref().filter(|_| address.is_touch()) {
+            packer.push(&label.record(key), &[])?;
+            continue;
+        }
         value::for_each_part(journal, key, &address, |body, part| {
             let data = body.data(&part.current)?;
-            packer.push(&journal.or_corrupt(address.offset, part.head())?, data)
+            let record = journal.or_corrupt(address.offset, part.head())?;
+            packer.push(&label.as_ref().map_or(record, |label| label.on(record)), data)
         })?;
     }
     packer.finish()

@@ -1,6 +1,7 @@
 //! The way of a write: journal, backlog, packers, appender.
 
 mod appender;
+mod attributes;
 mod batch;
 mod frozen;
 mod group;
@@ -10,5 +11,6 @@ mod stream;
 mod sync;
 mod writer;
 
-pub use batch::{Attributes, Batch, check_limits, tombstone};
+pub use attributes::{Attributes, check_limits, tombstone};
+pub use batch::Batch;
 pub use writer::Writer;

@@ -1,8 +1,11 @@
 //! Long values, each built as a segment of its own while other writes go on.
 
 use std::io::{self, Read};
+use std::sync::MutexGuard;
 use std::sync::atomic::Ordering::SeqCst;
 
+use super::appender::Emit;
+use super::writer::Front;
 use super::{Writer, check_limits, space};
 use crate::blocks::{Encoding, Packer};
 use crate::error::{Error, Result, catch_panic};
@@ -38,7 +41,7 @@ impl Writer {
     pub fn write_segment(&self, record: RecordHead<'_>, source: impl Read) -> Result<u64> {
         // The position is a stand-in until the segment is whole.
         let name = SegmentName::fresh(1, &self.settings.codec);
-        let (mut segment, address) = self.health.run(|| {
+        let (segment, address) = self.health.run(|| {
             // A dictionary would gain little, and `compact` may retire it while the value streams.
             let encoding = Encoding::new(self.trainer.encoding().codec.clone(), None);
             let mut segment =
@@ -52,21 +55,39 @@ impl Writer {
         })?;
 
         // The value takes its turn after all that was written while it streamed.
-        let mut front = self.drain()?;
-        // The key may lie in one of them.
+        self.commit_draft(self.drain()?, segment, |emit| emit(record.key, Some(address)))?;
+        Ok(address.len)
+    }
+
+    /// Makes a draft of values the next write. No journal may be left, and `entries` emits the values
+    /// in the order of their keys.
+    pub fn commit_draft(
+        &self,
+        mut front: MutexGuard<'_, Front>,
+        mut segment: SegmentWriter,
+        entries: impl FnOnce(Emit<'_>) -> Result<()>,
+    ) -> Result<()> {
+        // The keys may lie in them.
         front.gaps = Gaps::default();
         let mut appender = self.appender();
         let (seq, position) = (self.last_seq() + 1, self.catalog.current().last_position() + 1);
-        segment.meta.name = SegmentName::fresh(position, &self.settings.codec);
-        let entry = (record.key, Some(Address { position, ..address }));
+        segment.meta.name = SegmentName::fresh(position, &segment.meta.name.codec);
+        let placed = |emit: Emit<'_>| {
+            entries(&mut |key, address| emit(key, address.map(|it| Address { position, ..it })))
+        };
         let write = WriteId { epoch: self.epoch, seq };
-        self.health.run(|| appender.commit_writes(segment, [entry].into_iter(), write, false))?;
+        self.health.run(|| appender.commit_writes(segment, placed, write, false))?;
         // So that its room can come back without a copy of anything else.
         appender.close_through(position);
         self.last_seq.store(seq, SeqCst);
         self.synced_seq.fetch_max(seq, SeqCst);
         self.update(|backlog| backlog.events += 1);
-        Ok(address.len)
+        Ok(())
+    }
+
+    /// Refuses `bytes` more for a draft if they would leave no room to delete and compact.
+    pub fn require_room(&self, bytes: u64) -> Result<()> {
+        space::spare_bytes(&self.catalog.current(), self.segment_limit, bytes).map(drop)
     }
 
     fn append_parts(
@@ -99,11 +120,11 @@ impl Writer {
                 packer.push(
                     &RecordHead {
                         key: &key,
-                        tombstone: false,
                         time_ms,
                         metadata: &metadata,
                         value_offset,
                         more,
+                        ..RecordHead::default()
                     },
                     &data,
                 )?;
@@ -112,7 +133,7 @@ impl Writer {
             }))
         };
         self.pool.run_in_order(next_job, |mut blocks| {
-            space::spare_bytes(&self.catalog.current(), self.segment_limit, blocks.len() as u64)?;
+            self.require_room(blocks.len() as u64)?;
             segment.append(&mut blocks, &mut |_, address| whole = address)
         })?;
         whole.ok_or_else(|| Error::Input(io::ErrorKind::UnexpectedEof.into()))

@@ -8,7 +8,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use super::appender::Appender;
-use super::batch::check_limits;
+use super::check_limits;
 use super::frozen::Frozen;
 use super::group::GroupCommit;
 use super::health::Health;
@@ -130,8 +130,14 @@ impl Writer {
             writer.appender().close_through(version.last_position());
         }
         version.journals.iter().for_each(|journal| writer.enqueue(journal.clone()));
-        while writer.flush_oldest()? {}
-        Ok(writer)
+        writer.flush_unaided().map(|()| writer)
+    }
+
+    /// [`Self::flush`] for a writer that has no engine.
+    pub fn flush_unaided(&self) -> Result<()> {
+        self.freeze(&mut self.front());
+        while self.flush_oldest()? {}
+        Ok(())
     }
 
     pub fn has_threads(&self) -> bool {

@@ -69,7 +69,7 @@ fn members_too_long_for_memory_are_checked_too() {
     let shell = Shell::with(&[("rows.gz", &file)]);
     for load in loads("rows.gz") {
         let ran = shell.script(&format!("rm -rf s; {load}"), 1);
-        assert_eq!(ran.err.lines().count(), 1, "{}", ran.err);
+        assert_eq!(ran.err.matches("rows.gz:").count(), 1, "{}", ran.err);
         assert_eq!(keys(&shell), 404, "{load}");
     }
 }

@@ -7,11 +7,13 @@ use super::report::{self, RepairReport};
 use super::restore::restore;
 use super::salvage::Salvage;
 use super::source::{FoundSegment, for_each_source};
+use crate::blocks::value::Label;
 use crate::disk::{self, Disk, Folder, TempName};
 use crate::error::Result;
 use crate::format::history::WriteId;
 use crate::format::manifest::{SegmentMeta, State, digest};
 use crate::format::names::{self, SegmentName};
+use crate::format::node::Address;
 use crate::progress::Progress;
 use crate::segment::probe::{self, Probe};
 use crate::segment::{Env, Segment, SegmentWriter};
@@ -20,8 +22,10 @@ use crate::store::check::Damage;
 use crate::store::check::inspect::{Inspection, inspect};
 use crate::store::config::Config;
 use crate::store::open::{self, Basis, Loaded, load, require_store, set_aside};
-use crate::store::read::View;
+use crate::store::read::{Entry, View};
+use crate::store::time;
 use crate::store::version::Version;
+use crate::store::write::Writer;
 
 pub fn repair(
     disk: &Disk,
@@ -46,8 +50,28 @@ pub fn repair(
     let report = repair.finish(before.as_ref())?;
     drop((before, loaded));
 
-    open::recover(&env, config)?.catalog.tidy()?;
+    let writer = open::recover(&env, config)?;
+    take_back_touches(&writer, &report.reverted)?;
+    writer.catalog.tidy()?;
     report::hand_over(&env.disk, report)
+}
+
+/// The touches of a lost value must not make an older one look fresh.
+fn take_back_touches(writer: &Writer, reverted: &[Vec<u8>]) -> Result<()> {
+    let (version, mut labels) = (writer.catalog.current(), Vec::new());
+    for key in reverted {
+        if let Some(address) = version.lookup(key)?.filter(|address| address.touch.is_some()) {
+            let own = Entry::at(&version, key, Address { touch: None, ..address })?.stat()?;
+            labels.push((key, Label { time_ms: time::to_ms(own.time), metadata: None }));
+        }
+    }
+    if !labels.is_empty() {
+        writer.write(
+            writer.front(),
+            labels.iter().map(|(key, label)| (label.record(key), &[][..])),
+        )?;
+    }
+    writer.flush_unaided()
 }
 
 struct Repair<'a> {

@@ -42,12 +42,12 @@ impl Salvage {
         let mut blocks = file.blocks(0..len)?;
         while let Some(block) = blocks.read_past_damage()? {
             match (block.head.kind, inspection.is_usable(block.offset)) {
-                (Kind::Records | Kind::PackedRecords, true) => {
+                (Kind::Records | Kind::PackedRecords | Kind::SpilledRecords, true) => {
                     let body = file.or_corrupt(block.offset, block.body())?;
                     self.packer.copy(&block, body)?;
                 }
                 // A tombstone needs only its directory.
-                (Kind::Records | Kind::PackedRecords, false) => {
+                (Kind::Records | Kind::PackedRecords | Kind::SpilledRecords, false) => {
                     let Ok(mut records) = Records::of(&block) else { continue };
                     while let Ok(Some((record, _))) = records.read() {
                         if record.tombstone {

@@ -1,0 +1,184 @@
+//! What a line of output holds.
+
+use std::io::{self, BufWriter, Read, Write};
+use std::time::SystemTime;
+
+use base64::prelude::BASE64_STANDARD;
+use base64::write::EncoderWriter;
+
+use super::json::{Utf8Checker, json_member};
+use super::record::{Record, Value};
+use super::reject::rejected_if_damaged;
+use super::sink::{Sink, Written};
+use super::time::format_time;
+use crate::error::{Error, Result};
+use crate::store::to_ms;
+
+const PIECE_LEN: u64 = 1 << 20;
+
+/// How records are written as JSON Lines. Where bytes are not UTF-8, their field has `_base64` after its
+/// name.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum OutputFormat {
+    /// The value as [`Record::minify_json`] leaves it. One that is not JSON is rejected.
+    Json,
+    /// The same in `{"key":…,"value":…}`.
+    JsonWithKey,
+    /// One object of these fields for each record, whatever its value is and however long.
+    Rows(Vec<Field>),
+    /// That of a [`Dump`](super::Dump).
+    Dump,
+}
+
+/// A field of [`OutputFormat::Rows`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Field {
+    /// `key`, as a string.
+    Key,
+    /// `value`, as a string.
+    Value,
+    /// `metadata`, as a string.
+    Metadata,
+    /// `time`, as [`format_time`] gives it.
+    Time,
+}
+
+/// A record that has passed all checks. Lines cannot be taken back, so those come first.
+pub(super) struct Line<'a> {
+    format: &'a OutputFormat,
+    record: Record,
+    /// Whether a value that is not in memory is UTF-8.
+    is_text: bool,
+}
+
+impl OutputFormat {
+    pub(super) fn check(&self, mut record: Record) -> Result<Line<'_>> {
+        let mut is_text = false;
+        let has_value = !matches!(self, Self::Rows(fields) if !fields.contains(&Field::Value));
+        if matches!(self, Self::Json | Self::JsonWithKey) {
+            record = record.minify_json()?;
+        } else if has_value && record.value.as_bytes().is_none() {
+            let mut checker = Utf8Checker::new(record.value.reader()?);
+            io::copy(&mut checker, &mut io::sink())
+                .map_err(|cause| rejected_if_damaged(cause, Error::from))?;
+            is_text = checker.is_text();
+        }
+        Ok(Line { format: self, record, is_text })
+    }
+}
+
+impl Line<'_> {
+    pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        let Record { key, value, .. } = &self.record;
+        match self.format {
+            OutputFormat::Json => copy(value, out)?,
+            OutputFormat::JsonWithKey => {
+                write!(out, "{{{},\"value\":", json_member("key", key))?;
+                copy(value, out).and_then(|()| out.write_all(b"}"))?;
+            }
+            OutputFormat::Rows(fields) => self.write_row(fields, out)?,
+            OutputFormat::Dump => return self.write_dump(out),
+        }
+        out.write_all(b"\n")
+    }
+
+    fn time(&self) -> SystemTime {
+        self.record.time.unwrap_or_else(SystemTime::now)
+    }
+
+    fn write_row(&self, fields: &[Field], out: &mut dyn Write) -> io::Result<()> {
+        let Record { key, value, metadata, .. } = &self.record;
+        out.write_all(b"{")?;
+        for (number, field) in fields.iter().enumerate() {
+            out.write_all(if number > 0 { b"," } else { b"" })?;
+            let member = match (field, value.as_bytes()) {
+                (Field::Key, _) => json_member("key", key),
+                (Field::Metadata, _) => json_member("metadata", metadata),
+                (Field::Time, _) => {
+                    format!("\"time\":{}", serde_json::json!(format_time(self.time())))
+                }
+                (Field::Value, Some(bytes)) => json_member("value", bytes),
+                (Field::Value, None) => self.write_long_value(out).map(|()| "\"".into())?,
+            };
+            out.write_all(member.as_bytes())?;
+        }
+        out.write_all(b"}")
+    }
+
+    /// Writes the member up to its closing quote.
+    fn write_long_value(&self, out: &mut dyn Write) -> io::Result<()> {
+        let mut value = self.record.value.reader()?;
+        if !self.is_text {
+            out.write_all(b"\"value_base64\":\"")?;
+            let mut encoder = EncoderWriter::new(out, &BASE64_STANDARD);
+            return io::copy(&mut value, &mut encoder).and_then(|_| encoder.finish()).map(drop);
+        }
+        out.write_all(b"\"value\":\"")?;
+        let mut piece = Vec::new();
+        while value.by_ref().take(PIECE_LEN).read_to_end(&mut piece)? > 0 {
+            // A character that is cut waits for the next piece.
+            let text = piece.utf8_chunks().next().map_or("", |chunk| chunk.valid());
+            let (quoted, len) = (serde_json::to_vec(text)?, text.len());
+            out.write_all(&quoted[1..quoted.len() - 1])?;
+            piece.drain(..len);
+        }
+        Ok(())
+    }
+
+    fn write_dump(&self, out: &mut dyn Write) -> io::Result<()> {
+        let Record { key, value, metadata, .. } = &self.record;
+        let (key, metadata) = (json_member("key", key), json_member("metadata", metadata));
+        let (mut reader, len, time_ms) = (value.reader()?, value.size_hint(), to_ms(self.time()));
+        for offset in (0..len.max(1)).step_by(PIECE_LEN as usize) {
+            let mut piece = vec![0; PIECE_LEN.min(len - offset) as usize];
+            reader.read_exact(&mut piece)?;
+            match offset {
+                0 => write!(out, "{{{key},\"time_ms\":{time_ms},{metadata},\"length\":{len},")?,
+                _ => write!(out, "{{\"offset\":{offset},")?,
+            }
+            writeln!(out, "{}}}", json_member("value", &piece))?;
+        }
+        Ok(())
+    }
+}
+
+fn copy(value: &Value, out: &mut dyn Write) -> io::Result<()> {
+    match value.as_bytes() {
+        Some(bytes) => out.write_all(bytes),
+        None => io::copy(&mut value.reader()?, out).map(drop),
+    }
+}
+
+/// A [`Sink`] that writes JSON Lines to any [`Write`], through a buffer of its own.
+///
+/// ```
+/// use gzstore::pipeline::{Field, OutputFormat, Writer, Pipeline, Record, Source};
+///
+/// let (mut text, format) = (Vec::new(), OutputFormat::Rows(vec![Field::Key, Field::Value]));
+/// let source = Source::records([Ok(Record::new("a", "<p>\n"))]);
+/// Pipeline::new(source).run(Writer::new(&mut text, format))?;
+/// assert_eq!(text, b"{\"key\":\"a\",\"value\":\"<p>\\n\"}\n");
+/// # Ok::<(), gzstore::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Writer<W: Write>(BufWriter<W>, OutputFormat);
+
+impl<W: Write> Writer<W> {
+    /// Errors of `output` end the run, as [`Error::External`].
+    pub fn new(output: W, format: OutputFormat) -> Self {
+        Self(BufWriter::with_capacity(256 << 10, output), format)
+    }
+}
+
+impl<W: Write> Sink for Writer<W> {
+    fn write(&mut self, record: Record) -> Result<Written> {
+        self.1.check(record)?.write(&mut self.0)?;
+        Ok(Written::New)
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        Ok(self.0.flush()?)
+    }
+}
