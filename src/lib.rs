@@ -32,6 +32,7 @@
 //! | `zstd` | zstd and trained dictionaries; needs a C compiler |
 //! | `lz4-dictionary` | Writing LZ4 with a dictionary, which `lz4` alone reads; needs a C compiler |
 //! | `pipeline` | The module `pipeline`, for loading and exporting in bulk |
+//! | `warc` | WARC in the pipeline, both ways; needs a C compiler |
 //! | `cli` | The `gzstore` binary, and all of the above |
 
 mod blocks;

@@ -1,9 +1,9 @@
 //! LZ4 in Hadoop's framing.
 
-use std::io::{self, Cursor, Read, Take};
+use std::io::{self, Chain, Cursor, Read, Take};
 
 use lz4_flex::block::{self, compress_into, decompress_into, get_maximum_output_size};
-use lz4_flex::frame::FrameDecoder;
+use lz4_flex::frame::{Error as FrameError, FrameDecoder};
 
 use super::chunked::{ChunkDecompressor, hadoop_block_reader, hadoop_reader, hadoop_writer};
 use super::stream::{buffered, joined};
@@ -15,6 +15,8 @@ use super::{
 /// The most plain bytes whose worst case fits Hadoop's default buffer of 256 KiB.
 const CHUNK_LEN: usize = 261_100;
 const TOOL_MAGIC: &[u8] = b"\x04\x22\x4d\x18";
+/// That of `lz4 -l`.
+const LEGACY_MAGIC: &[u8] = b"\x02\x21\x4c\x18";
 
 /// LZ4 (`.lz4`) as Hadoop's `Lz4Codec` frames it. Needs the feature `lz4`.
 ///
@@ -103,30 +105,42 @@ fn detect_container(mut input: Input<'_>) -> io::Result<(Container, Input<'_>)> 
     }
     let container = match start.get(TOOL_MAGIC.len()) {
         Some(0x40..=0x7f) => Container::Tool,
+        _ if start == LEGACY_MAGIC => Container::Tool,
         _ => Container::Hadoop,
     };
     Ok((container, Box::new(Cursor::new(start).chain(input))))
 }
 
-/// One frame of the tool's, read through to its checksum.
-struct Lz4Frame<R: Read>(FrameDecoder<Take<R>>);
+/// One frame of the tool's, read through to its checksum. Its magic and flags are kept in the cursor.
+struct Lz4Frame<R: Read>(FrameDecoder<Take<Chain<Cursor<Vec<u8>>, R>>>);
 
 impl<R: Read> Lz4Frame<R> {
     fn new(input: R) -> Self {
-        Self(FrameDecoder::new(input.take(u64::MAX)))
+        Self(FrameDecoder::new(Cursor::default().chain(input).take(u64::MAX)))
     }
 
     fn into_inner(self) -> R {
-        self.0.into_inner().into_inner()
+        self.0.into_inner().into_inner().into_inner().1
     }
 }
 
 impl<R: Read> Read for Lz4Frame<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let (start, input) = self.0.get_mut().get_mut().get_mut();
+        if start.get_ref().is_empty() {
+            input.take(TOOL_MAGIC.len() as u64 + 1).read_to_end(start.get_mut())?;
+        }
+        let has_block_checksums = start.get_ref().last().is_some_and(|flags| flags & 0x10 != 0);
         loop {
-            let count = self.0.read(buffer)?;
-            if count > 0 || buffer.is_empty() {
-                return Ok(count);
+            match self.0.read(buffer).map_err(FrameError::from) {
+                Ok(0) if !buffer.is_empty() => {}
+                // A stored block of no bytes, which the format allows and the decoder does not.
+                Err(FrameError::InvalidBlockInfo) => {
+                    let checksum = &mut [0; 4][..if has_block_checksums { 4 } else { 0 }];
+                    self.0.get_mut().read_exact(checksum)?;
+                    continue;
+                }
+                outcome => return Ok(outcome?),
             }
             // The decoder also yields nothing for an empty block. Only between frames does it
             // accept the end of its input.

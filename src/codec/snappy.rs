@@ -3,8 +3,10 @@
 use std::io;
 
 use snap::raw::{Decoder, Encoder, max_compress_len};
+use snap::read::FrameDecoder;
 
 use super::chunked::{ChunkDecompressor, hadoop_block_reader, hadoop_reader, hadoop_writer};
+use super::stream::starts_with;
 use super::{
     BufInput, CompressionCodec, Compressor, Decompressor, Input, Output, OutputStream, append_with,
     invalid,
@@ -12,8 +14,12 @@ use super::{
 
 /// The most plain bytes whose worst case fits Hadoop's default buffer of 256 KiB.
 const CHUNK_LEN: usize = 218_422;
+/// As the length of one of Hadoop's blocks, this would be negative.
+const OWN_MAGIC: &[u8] = b"\xff\x06\0\0";
 
 /// Snappy (`.snappy`) as Hadoop's `SnappyCodec` frames it. Needs the feature `snappy`.
+///
+/// It also reads Snappy's own frame format, which Hadoop mistakes for empty.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct SnappyCodec;
 
@@ -31,11 +37,17 @@ impl CompressionCodec for SnappyCodec {
     }
 
     fn create_input_stream<'a>(&self, input: Input<'a>) -> io::Result<Input<'a>> {
-        Ok(hadoop_reader(input, decode))
+        Ok(match starts_with(input, OWN_MAGIC)? {
+            (true, input) => Box::new(FrameDecoder::new(input)),
+            (false, input) => hadoop_reader(input, decode),
+        })
     }
 
     fn create_member_stream<'a>(&self, input: BufInput<'a>) -> io::Result<Input<'a>> {
-        hadoop_block_reader(input, decode)
+        match starts_with(input, OWN_MAGIC)? {
+            (true, input) => Ok(Box::new(FrameDecoder::new(input))),
+            (false, input) => hadoop_block_reader(input, decode),
+        }
     }
 
     fn create_compressor(&self, _: Option<&[u8]>) -> io::Result<Box<dyn Compressor>> {

@@ -78,3 +78,11 @@ pub fn at_end(input: &mut impl BufRead) -> io::Result<bool> {
         }
     }
 }
+
+/// Looks at the first bytes, and returns the input with those put back.
+#[cfg(feature = "snappy")]
+pub fn starts_with<'a>(mut input: Input<'a>, magic: &[u8]) -> io::Result<(bool, Input<'a>)> {
+    let mut start = Vec::new();
+    input.by_ref().take(magic.len() as u64).read_to_end(&mut start)?;
+    Ok((start == magic, Box::new(io::Cursor::new(start).chain(input))))
+}

@@ -1,6 +1,6 @@
 //! Zstandard, with trained dictionaries.
 
-use std::io::{self, Cursor};
+use std::io::{self, BufRead, Cursor};
 use std::sync::Arc;
 
 use zstd::stream::{read::Decoder, write::Encoder};
@@ -65,11 +65,11 @@ impl CompressionCodec for ZstdCodec {
     }
 
     fn create_input_stream<'a>(&self, input: Input<'a>) -> io::Result<Input<'a>> {
-        Ok(Box::new(Decoder::with_buffer(buffered(input))?))
+        Ok(Box::new(decoder(buffered(input))?))
     }
 
     fn create_member_stream<'a>(&self, input: BufInput<'a>) -> io::Result<Input<'a>> {
-        Ok(Box::new(Decoder::with_buffer(input)?.single_frame()))
+        Ok(Box::new(decoder(input)?.single_frame()))
     }
 
     fn create_compressor(&self, dictionary: Option<&[u8]>) -> io::Result<Box<dyn Compressor>> {
@@ -108,6 +108,12 @@ impl CompressionCodec for ZstdCodec {
         let max_len = DICTIONARY_LENS[usize::from(self.0 >= DEFAULT_LEVEL)];
         super::train::train(samples, max_len, self.0.max(DEFAULT_LEVEL))
     }
+}
+
+/// Takes the longest window, as `zstd --long=31` makes. Only a frame that has one needs its memory.
+fn decoder<R: BufRead>(input: R) -> io::Result<Decoder<'static, R>> {
+    let mut decoder = Decoder::with_buffer(input)?;
+    decoder.window_log_max(if usize::BITS < 64 { 30 } else { 31 }).map(|()| decoder)
 }
 
 struct ZstdCompressor {

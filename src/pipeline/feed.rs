@@ -3,8 +3,8 @@
 use std::sync::mpsc::{self, Receiver, Sender};
 
 use super::record::Item;
-use super::source::Items;
-use crate::error::catch_panic;
+use super::source::Producer;
+use crate::error::Error;
 use crate::threads::spawn;
 
 /// The limit for all that has left the source and not reached the sink.
@@ -21,7 +21,7 @@ pub(super) struct Feed {
 
 impl Feed {
     /// Gives the source back if no thread can be started.
-    pub fn start(source: Items) -> Result<Self, Items> {
+    pub fn start(source: Producer) -> Result<Self, Producer> {
         let (hand_over, handed) = mpsc::channel();
         let ((sender, items), (released, releases)) = (mpsc::channel(), mpsc::channel());
         // Not joined: after a failure it may still be waiting, and it holds nothing else.
@@ -60,19 +60,19 @@ impl Feed {
     }
 }
 
-fn feed(mut source: Items, queue: &Sender<(Item, usize)>, releases: &Receiver<usize>) {
+fn feed(source: Producer, queue: &Sender<(Item, usize)>, releases: &Receiver<usize>) {
     let mut bytes = 0;
-    while let Some(item) =
-        catch_panic(|| Ok(source.next())).unwrap_or_else(|panic| Some(Item::Failed(panic)))
-    {
-        let (weight, failed) = (item.weight(), matches!(item, Item::Failed(_)));
+    let outcome = source.run(&mut |item| {
+        let weight = item.weight();
         bytes += weight;
-        if queue.send((item, weight)).is_err() || failed {
-            return;
-        }
+        // The run has ended.
+        queue.send((item, weight)).map_err(|_| Error::Cancelled)?;
         while bytes >= MAX_BYTES {
-            let Ok(released) = releases.recv() else { return };
-            bytes -= released;
+            bytes -= releases.recv().map_err(|_| Error::Cancelled)?;
         }
+        Ok(())
+    });
+    if let Err(error) = outcome {
+        let _ = queue.send((Item::Failed(error), 0));
     }
 }

@@ -8,12 +8,13 @@ use serde::Deserializer;
 use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
+use super::json_scanner::find_special;
 use super::reject::{rejected, unreadable};
 use crate::error::{Error, Result};
 
 pub const BOM: &[u8] = b"\xef\xbb\xbf";
 
-fn not_json(cause: impl fmt::Display) -> Error {
+pub fn not_json(cause: impl fmt::Display) -> Error {
     rejected(format!("not JSON: {cause}"))
 }
 
@@ -110,7 +111,7 @@ impl Minifier {
             if std::mem::take(&mut self.escaped) {
                 at += 1;
             } else if self.in_string {
-                let Some(plain) = find_quote_or_backslash(&bytes[at..]) else { break };
+                let Some(plain) = find_special(&bytes[at..]) else { break };
                 self.escaped = bytes[at + plain] == b'\\';
                 (self.in_string, at) = (self.escaped, at + plain + 1);
             } else if byte > b' ' {
@@ -126,21 +127,6 @@ impl Minifier {
         bytes.copy_within(start.., kept);
         kept + bytes.len() - start
     }
-}
-
-/// Looks at eight bytes at a time. Most strings are too short to pay for a call into vector code.
-fn find_quote_or_backslash(bytes: &[u8]) -> Option<usize> {
-    const ONES: u64 = u64::from_le_bytes([1; 8]);
-    // The lowest bit that this sets lies in the lowest byte that is zero.
-    let zeros = |word: u64| word.wrapping_sub(ONES) & !word & (ONES << 7);
-    let (words, rest) = bytes.as_chunks();
-    for (number, word) in words.iter().copied().map(u64::from_le_bytes).enumerate() {
-        let found = zeros(word ^ (ONES * b'"' as u64)) | zeros(word ^ (ONES * b'\\' as u64));
-        if found != 0 {
-            return Some(8 * number + found.trailing_zeros() as usize / 8);
-        }
-    }
-    rest.iter().position(|byte| b"\"\\".contains(byte)).map(|at| 8 * words.len() + at)
 }
 
 /// A checked document, minified as it is read.
@@ -174,64 +160,38 @@ pub fn for_each_member<'a>(line: &'a [u8], visit: impl FnMut(&'a str, &'a str)) 
     let line = text(line)?;
     let mut parser = serde_json::Deserializer::from_str(line);
     parser.deserialize_map(MemberVisitor(visit)).and_then(|()| parser.end()).map_err(|cause| {
-        let cause = cause.to_string().replace(" at line 1 column ", " at column ");
-        if line.contains("}\r{") {
-            rejected("these lines end in CR alone, where JSON Lines has LF or CRLF")
+        let at_fault = line.lines().nth(cause.line().saturating_sub(1)).unwrap_or_default();
+        let at_fault =
+            at_fault.as_bytes().get(cause.column().saturating_sub(1)..).unwrap_or_default();
+        let place = cause
+            .to_string()
+            .replace(" at line 1 column ", " at column ")
+            .replace(" at line ", " at its line ");
+        if let Some(word) =
+            ["NaN", "Infinity"].iter().find(|it| at_fault.starts_with(it.as_bytes()))
+        {
+            not_json(format_args!(
+                "it has no {word}; write null, and in Python give allow_nan=False"
+            ))
         } else if line.starts_with('{') {
-            not_json(cause)
+            // Other records may be among them.
+            let rest =
+                format!("; the {} bytes after it on that line are left out too", at_fault.len());
+            not_json(place + if at_fault.len() > 1000 { &rest } else { "" })
         } else {
-            rejected(format!("not a JSON object: {cause:.200}"))
+            rejected(format!("not a JSON object: {place:.200}"))
         }
     })
 }
 
-/// Checks one line, and returns the string or number in the top-level `field`.
-pub fn key_of(line: &[u8], field: &str) -> Result<Vec<u8>> {
-    let (mut found, mut count) = (None, 0);
-    for_each_member(line, |name, value| {
-        if unquote(name).is_ok_and(|name| name == field) {
-            found = Some(value);
-            count += 1;
-        }
-    })?;
-    let reject = |reason: String| Err(rejected(reason));
-    match found {
-        Some(_) if count > 1 => reject(format!("the field {field:?} appears twice")),
-        Some(value) if value.starts_with('"') => {
-            Ok(unquote(value).map_err(not_json)?.as_bytes().into())
-        }
-        Some(value) if value.starts_with(|first: char| first == '-' || first.is_ascii_digit()) => {
-            Ok(value.as_bytes().into())
-        }
-        Some(_) => reject(format!("the field {field:?} is neither a string nor a number")),
-        None => reject(format!("no field {field:?}{}", other_names(line, field)?)),
+/// Puts a checked document on one line. Spark ends a row at a carriage return too.
+pub fn put_on_one_line(document: &mut Vec<u8>) {
+    let Some(first) = memchr::memchr2(b'\n', b'\r', document) else { return };
+    if document[first..].contains(&b'\n') {
+        let len = Minifier::default().strip(document);
+        return document.truncate(len);
     }
-}
-
-/// The field that was probably meant, or else the first few that could hold a key.
-fn other_names(line: &[u8], field: &str) -> Result<String> {
-    let (mut similar, mut others) = (None, Vec::new());
-    for_each_member(line, |name, value| {
-        if name.trim_matches('"').trim().eq_ignore_ascii_case(field) {
-            similar.get_or_insert(name);
-        } else if others.len() < 8 && name.len() < 50 && !value.starts_with(['{', '[']) {
-            others.push(name);
-        }
-    })?;
-    Ok(match similar {
-        Some(similar) => format!(", but there is {similar}"),
-        None if others.is_empty() => String::new(),
-        None => format!("; there is {}", others.join(", ")),
-    })
-}
-
-/// Spark ends a row at a carriage return. In valid JSON one can only be white space.
-pub fn blank_carriage_returns(document: &mut [u8]) {
-    let mut rest = document;
-    while let Some(at) = memchr::memchr(b'\r', rest) {
-        rest[at] = b' ';
-        rest = &mut rest[at..];
-    }
+    document[first..].iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b' ');
 }
 
 /// Bytes as one member of a JSON object, the way that dumps and exports write a key:

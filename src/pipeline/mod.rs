@@ -28,18 +28,17 @@
 //! ```
 
 mod access;
-mod checked;
 mod convert;
 mod damage;
 mod dump;
 mod feed;
-mod files;
-mod glob;
 mod grep;
+mod input;
 mod json;
+mod json_key;
+mod json_scanner;
+mod json_stream;
 mod key_table;
-mod lines;
-mod nesting;
 mod output;
 mod record;
 mod reject;
@@ -54,12 +53,14 @@ mod stages;
 mod staging;
 mod time;
 mod tree;
+#[cfg(feature = "warc")]
+mod warc;
 
 pub use access::create_private_like;
 pub use convert::{Conversion, Converted};
 pub use dump::Dump;
-pub use files::Files;
 pub use grep::Grep;
+pub use input::Files;
 pub use json::json_member;
 pub use output::{Field, OutputFormat, Writer};
 pub use record::{Record, Rejection, Value};
@@ -70,3 +71,5 @@ pub use sink::{Newest, Sink, Written};
 pub use source::Source;
 pub use time::{format_time, parse_time};
 pub use tree::FileTree;
+#[cfg(feature = "warc")]
+pub use warc::Revisit;

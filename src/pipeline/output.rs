@@ -1,4 +1,4 @@
-//! What a line of output holds.
+//! The forms that records are written in, one after another.
 
 use std::io::{self, BufWriter, Read, Write};
 use std::time::SystemTime;
@@ -16,7 +16,7 @@ use crate::store::to_ms;
 
 const PIECE_LEN: u64 = 1 << 20;
 
-/// How records are written as JSON Lines. Where bytes are not UTF-8, their field has `_base64` after its
+/// How records are written: as JSON Lines, but for WARC. Where bytes are not UTF-8, their field has `_base64` after its
 /// name.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -29,6 +29,9 @@ pub enum OutputFormat {
     Rows(Vec<Field>),
     /// That of a [`Dump`](super::Dump).
     Dump,
+    /// WARC 1.1 with digests, and a gzip member for each record. Needs the feature `warc`.
+    #[cfg(feature = "warc")]
+    Warc,
 }
 
 /// A field of [`OutputFormat::Rows`].
@@ -51,11 +54,27 @@ pub(super) struct Line<'a> {
     record: Record,
     /// Whether a value that is not in memory is UTF-8.
     is_text: bool,
+    #[cfg(feature = "warc")]
+    warc: Option<super::warc::Prepared>,
 }
 
 impl OutputFormat {
+    /// With its dot, and without that of any codec.
+    pub(super) fn extension(&self) -> &'static str {
+        match self {
+            #[cfg(feature = "warc")]
+            Self::Warc => ".warc.gz",
+            _ => ".jsonl",
+        }
+    }
+
     pub(super) fn check(&self, mut record: Record) -> Result<Line<'_>> {
         let mut is_text = false;
+        #[cfg(feature = "warc")]
+        if *self == Self::Warc {
+            let warc = Some(super::warc::Prepared::new(&record)?);
+            return Ok(Line { format: self, record, is_text, warc });
+        }
         let has_value = !matches!(self, Self::Rows(fields) if !fields.contains(&Field::Value));
         if matches!(self, Self::Json | Self::JsonWithKey) {
             record = record.minify_json()?;
@@ -65,7 +84,13 @@ impl OutputFormat {
                 .map_err(|cause| rejected_if_damaged(cause, Error::from))?;
             is_text = checker.is_text();
         }
-        Ok(Line { format: self, record, is_text })
+        Ok(Line {
+            format: self,
+            record,
+            is_text,
+            #[cfg(feature = "warc")]
+            warc: None,
+        })
     }
 }
 
@@ -80,6 +105,8 @@ impl Line<'_> {
             }
             OutputFormat::Rows(fields) => self.write_row(fields, out)?,
             OutputFormat::Dump => return self.write_dump(out),
+            #[cfg(feature = "warc")]
+            OutputFormat::Warc => return self.warc.iter().try_for_each(|it| it.write(value, out)),
         }
         out.write_all(b"\n")
     }
@@ -151,7 +178,7 @@ fn copy(value: &Value, out: &mut dyn Write) -> io::Result<()> {
     }
 }
 
-/// A [`Sink`] that writes JSON Lines to any [`Write`], through a buffer of its own.
+/// A [`Sink`] that writes to any [`Write`], through a buffer of its own.
 ///
 /// ```
 /// use gzstore::pipeline::{Field, OutputFormat, Writer, Pipeline, Record, Source};

@@ -74,10 +74,12 @@ impl Record {
     }
 
     pub(super) fn describe(&self) -> Origin {
-        match &self.origin {
+        match self.origin.clone() {
             Origin::Key => Origin::Named(self.key.clone()),
-            Origin::File(path, Some(line)) => Origin::Line(path.clone(), *line, self.key.clone()),
-            known => known.clone(),
+            Origin::File { path, line, offset, key: None } if line.or(offset).is_some() => {
+                Origin::File { path, line, offset, key: Some(self.key.clone()) }
+            }
+            known => known,
         }
     }
 }
@@ -101,6 +103,17 @@ pub(super) enum Content {
 impl Value {
     pub(super) fn new(content: Content) -> Self {
         Self { content, minified: false }
+    }
+
+    /// The rest of a value that is in memory or in a scratch file.
+    #[cfg(feature = "warc")]
+    pub(super) fn skip(mut self, len: u64) -> Self {
+        match &mut self.content {
+            Content::Bytes(bytes) => drop(bytes.drain(..len as usize)),
+            Content::Spooled(value) => value.start += len,
+            Content::File(..) | Content::Stored(_) => debug_assert_eq!(len, 0),
+        }
+        self
     }
 
     /// The length in bytes. For a value that is not in memory, it is the length at its source.
@@ -171,21 +184,27 @@ pub(super) enum Origin {
     /// Nothing is known but the record's own key.
     Key,
     Named(Vec<u8>),
-    File(Arc<Path>, Option<u64>),
-    /// A line whose key has been read.
-    Line(Arc<Path>, u64, Vec<u8>),
+    /// A file, or a record in one. Its key is there once that has been read.
+    File {
+        path: Arc<Path>,
+        line: Option<u64>,
+        offset: Option<u64>,
+        key: Option<Vec<u8>>,
+    },
 }
 
 impl Origin {
+    pub fn file(path: &Path) -> Self {
+        Self::File { path: path.into(), line: None, offset: None, key: None }
+    }
+
     pub fn reject(self, reason: String) -> Rejection {
+        let bare = Rejection { path: None, line: None, offset: None, key: None, reason };
         match self {
-            Self::Key => Rejection { path: None, line: None, key: None, reason },
-            Self::Named(key) => Rejection { path: None, line: None, key: Some(key), reason },
-            Self::Line(path, line, key) => {
-                Rejection { key: Some(key), ..Self::File(path, Some(line)).reject(reason) }
-            }
-            Self::File(path, line) => {
-                Rejection { path: Some(path.to_path_buf()), line, key: None, reason }
+            Self::Key => bare,
+            Self::Named(key) => Rejection { key: Some(key), ..bare },
+            Self::File { path, line, offset, key } => {
+                Rejection { path: Some(path.to_path_buf()), line, offset, key, ..bare }
             }
         }
     }
@@ -197,8 +216,10 @@ impl Origin {
 pub struct Rejection {
     /// The file that it came from, if any.
     pub path: Option<PathBuf>,
-    /// Its line there, counting from 1, if the file is JSON Lines.
+    /// Its line there, counting from 1, if the file is JSON.
     pub line: Option<u64>,
+    /// The number of bytes before it, for a WARC record or one of several on a line.
+    pub offset: Option<u64>,
     /// Its key, unless it is a whole file or a line from which none could be read.
     pub key: Option<Vec<u8>>,
     /// The cause.
@@ -211,6 +232,9 @@ impl fmt::Display for Rejection {
             (Some(path), Some(line)) => write!(f, "{}:{line}: ", path.display())?,
             (Some(path), None) => write!(f, "{}: ", path.display())?,
             (None, _) => {}
+        }
+        if let Some(offset) = self.offset {
+            write!(f, "byte {offset}: ")?;
         }
         if let Some(key) = &self.key {
             write!(f, "key {:?}: ", String::from_utf8_lossy(&key[..key.len().min(2000)]))?;
@@ -226,7 +250,14 @@ pub(super) enum Item {
     Line(Record, Arc<str>),
     /// A record whose key the store had before the run, with a hash of its value if that is needed.
     Existing(Record, Option<u64>),
+    /// A record whose value is still the block of a WARC record.
+    #[cfg(feature = "warc")]
+    Capture(Record, Box<super::warc::Capture>),
+    #[cfg(feature = "warc")]
+    Revisit(Box<(super::warc::Revisit, super::warc::Retry)>),
     Skipped,
+    /// An input of this kind, which holds no records.
+    LeftOut(&'static str),
     Rejected(Rejection),
     Failed(Error),
 }
@@ -244,9 +275,13 @@ impl Item {
 
     /// The memory or scratch space that this takes once it is loaded.
     pub fn weight(&self) -> usize {
-        let (Self::Record(record) | Self::Line(record, _) | Self::Existing(record, _)) = self
-        else {
-            return REJECTION_WEIGHT;
+        let (record, growth) = match self {
+            Self::Record(record) | Self::Line(record, _) | Self::Existing(record, _) => (record, 0),
+            #[cfg(feature = "warc")]
+            Self::Capture(record, _) => {
+                (record, super::warc::Capture::weight(&record.value) + 1024)
+            }
+            _ => return REJECTION_WEIGHT,
         };
         let len = record.value.size_hint();
         let held = match &record.value.content {
@@ -256,6 +291,6 @@ impl Item {
             // Anything this long fills a queue, and the cap keeps the sum from overflowing.
             _ => len.min(1 << 30) as usize,
         };
-        RECORD_OVERHEAD + record.key.len() + record.metadata.len() + held
+        RECORD_OVERHEAD + record.key.len() + record.metadata.len() + held + growth
     }
 }

@@ -72,7 +72,7 @@ impl RollingFiles {
         self.staging.keep_as_private_as(source.as_ref()).map(|()| self)
     }
 
-    /// Sets what a line holds.
+    /// Sets the form of the records, and with it the files' extension.
     #[must_use]
     pub fn format(self, format: OutputFormat) -> Self {
         Self { format: Arc::new(format), ..self }
@@ -137,7 +137,8 @@ impl RollingFiles {
     }
 
     fn extension(&self) -> String {
-        format!(".jsonl{}", self.codec.as_ref().map_or("", |codec| codec.default_extension()))
+        let compressed = self.codec.as_ref().map_or("", |codec| codec.default_extension());
+        format!("{}{compressed}", self.format.extension())
     }
 
     fn final_name(&self, number: u64) -> String {

@@ -1,12 +1,13 @@
 //! A pipeline's settings, and the stage that writes to its sink.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 
 use super::record::{Item, Record, Rejection};
 use super::resume::Resume;
 use super::scratch::Scratch;
-use super::sink::{Sink, Written};
+use super::sink::{Sink, UNMATCHED_REVISITS, Written};
 use super::source::Source;
 use super::stages::{Stages, Transform, Values};
 use crate::error::{Error, Result, catch_panic};
@@ -41,6 +42,28 @@ pub struct Summary {
     pub rejected: u64,
     /// The length of the values written.
     pub bytes: u64,
+    /// Given a later time by a WARC revisit.
+    pub refreshed: u64,
+    /// The inputs that were not to be stored, by kind, such as `"hidden files"` or `"request records"`.
+    pub left_out: BTreeMap<&'static str, u64>,
+}
+
+impl Summary {
+    fn count(&mut self, written: Written, len: u64) {
+        match written {
+            Written::New => (self.stored, self.bytes) = (self.stored + 1, self.bytes + len),
+            Written::Replaced => {
+                (self.replaced, self.bytes) = (self.replaced + 1, self.bytes + len)
+            }
+            Written::Skipped => self.skipped += 1,
+            Written::Refreshed => self.refreshed += 1,
+            Written::Unmatched | Written::Superseded => self.leave_out(UNMATCHED_REVISITS),
+        }
+    }
+
+    fn leave_out(&mut self, kind: &'static str) {
+        *self.left_out.entry(kind).or_default() += 1;
+    }
 }
 
 impl<'a> Pipeline<'a> {
@@ -83,7 +106,7 @@ impl<'a> Pipeline<'a> {
     /// Default: the system's folder for temporary files.
     ///
     /// That is a long compressed member from a pipe until it has passed its checksum, a long value
-    /// from a dump, and about 50 bytes for each key that [`Self::skip_existing`] meets.
+    /// from a dump, an archive or WARC, and about 50 bytes for each key that [`Self::skip_existing`] meets.
     pub fn scratch_folder(self, folder: impl Into<PathBuf>) -> Self {
         Self { scratch_folder: folder.into(), ..self }
     }
@@ -124,7 +147,14 @@ impl<'a> Pipeline<'a> {
         let scratch = Scratch::new(scratch_folder);
         let resume = existing.map(|existing| Resume::new(existing, source.keys, &scratch));
         let mut summary = Summary::default();
-        Stages { values, resume, transform }.run((source.start)(scratch), threads, |item| {
+        let stages = Stages {
+            values,
+            #[cfg(feature = "warc")]
+            scratch: scratch.clone(),
+            resume,
+            transform,
+        };
+        stages.run(source.into_producer(scratch), threads, |item| {
             if let Some(rejection) = deliver(item, &mut sink, &mut summary, &progress)? {
                 summary.rejected += 1;
                 on_rejection(rejection);
@@ -147,18 +177,26 @@ fn deliver(
             let (origin, len) = (record.describe(), record.value.size_hint());
             progress.advance(len)?;
             match sink.write(record) {
-                Ok(Written::New) => summary.stored += 1,
-                Ok(Written::Replaced) => summary.replaced += 1,
-                Ok(Written::Skipped) => {
-                    summary.skipped += 1;
-                    return Ok(None);
-                }
                 Err(Error::Rejected(reason)) => return Ok(Some(origin.reject(reason))),
-                Err(error) => return Err(error),
+                written => summary.count(written?, len),
             }
-            summary.bytes += len;
         }
+        #[cfg(feature = "warc")]
+        Item::Revisit(revisit) => {
+            let (revisit, retry) = *revisit;
+            let origin = super::record::Origin::Named(revisit.key.clone());
+            match sink.revisit(revisit) {
+                Err(error @ (Error::Rejected(_) | Error::TooLarge { .. })) => {
+                    return Ok(Some(origin.reject(error.to_string())));
+                }
+                Ok(Written::Superseded) => retry.send(),
+                written => summary.count(written?, 0),
+            }
+        }
+        #[cfg(feature = "warc")]
+        Item::Capture(..) => summary.skipped += 1,
         Item::Existing(..) | Item::Skipped => summary.skipped += 1,
+        Item::LeftOut(kind) => summary.leave_out(kind),
         Item::Rejected(rejection) => return Ok(Some(rejection)),
         Item::Failed(error) => return Err(error),
     }

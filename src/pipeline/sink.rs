@@ -17,7 +17,15 @@ pub enum Written {
     Replaced,
     /// It was left out, as the sink has a newer one.
     Skipped,
+    /// It was a revisit, and gave its capture a later time.
+    Refreshed,
+    /// It was a revisit, of a capture that the sink does not have.
+    Unmatched,
+    /// The same, but the sink has another capture of that URI. The source looks for the right one.
+    Superseded,
 }
+
+pub(super) const UNMATCHED_REVISITS: &str = "revisits without their capture";
 
 /// The one writer at the end of a pipeline: a `&GzStore`, [`RollingFiles`](super::RollingFiles),
 /// [`Newest`], [`Writer`](super::Writer), [`Dump`](super::Dump), [`FileTree`](super::FileTree), or your own.
@@ -27,6 +35,16 @@ pub trait Sink {
     /// # Errors
     /// [`Error::Rejected`] turns down this record only. Any other error ends the run.
     fn write(&mut self, record: Record) -> Result<Written>;
+
+    /// Takes a WARC revisit. Those come after all records, and only [`Newest`] has a use for them.
+    ///
+    /// # Errors
+    /// As for [`Self::write`].
+    #[cfg(feature = "warc")]
+    fn revisit(&mut self, revisit: super::Revisit) -> Result<Written> {
+        let _ = revisit;
+        Ok(Written::Unmatched)
+    }
 
     /// Completes the output, after the last record of a run that has not failed.
     ///
@@ -74,6 +92,11 @@ impl Sink for Newest<'_> {
             }
         }
         Sink::write(&mut self.0, record)
+    }
+
+    #[cfg(feature = "warc")]
+    fn revisit(&mut self, revisit: super::Revisit) -> Result<Written> {
+        revisit.apply(self.0)
     }
 
     fn finish(&mut self) -> Result<()> {

@@ -2,9 +2,10 @@
 
 use super::feed::Feed;
 use super::json;
+use super::json_key::key_of;
 use super::record::{Content, Item, Record};
 use super::resume::Resume;
-use super::source::{Items, Keys};
+use super::source::{Keys, Producer};
 use crate::error::{Result, catch_panic};
 use crate::threads::{InOrder, Pool};
 
@@ -18,6 +19,8 @@ pub(super) enum Values {
 
 pub(super) struct Stages<'a> {
     pub values: Values,
+    #[cfg(feature = "warc")]
+    pub scratch: super::scratch::Scratch,
     pub resume: Option<Resume>,
     pub transform: Option<Transform<'a>>,
 }
@@ -26,7 +29,7 @@ impl Stages<'_> {
     /// Hands what becomes of each item to `deliver`, in order and on this thread.
     pub fn run(
         &self,
-        items: Items,
+        source: Producer,
         threads: usize,
         mut deliver: impl FnMut(Item) -> Result<()>,
     ) -> Result<()> {
@@ -37,11 +40,9 @@ impl Stages<'_> {
                 items.into_iter().flat_map(|item| self.settle(item)).try_for_each(&mut deliver)
             })
         };
-        let feed = match Feed::start(items) {
+        let feed = match Feed::start(source) {
             Ok(feed) => feed,
-            Err(mut items) => {
-                return catch_panic(|| items.try_for_each(|item| deliver_all(process(vec![item]))));
-            }
+            Err(source) => return source.run(&mut |item| deliver_all(process(vec![item]))),
         };
         Pool::scoped(threads, |pool| {
             let mut running = InOrder::new();
@@ -64,6 +65,12 @@ impl Stages<'_> {
         let (record, key_field) = match item {
             Item::Record(record) => (record, None),
             Item::Line(record, key_field) => (record, Some(key_field)),
+            #[cfg(feature = "warc")]
+            Item::Capture(record, capture) => {
+                let origin = record.describe();
+                let decode = || self.read_record(capture.decode(record, &self.scratch)?, None);
+                return catch_panic(decode).unwrap_or_else(|error| Item::from_error(origin, error));
+            }
             settled => return settled,
         };
         let origin = if key_field.is_some() { record.origin.clone() } else { record.describe() };
@@ -73,8 +80,8 @@ impl Stages<'_> {
 
     fn read_record(&self, mut record: Record, key_field: Option<&str>) -> Result<Item> {
         if let (Some(field), Content::Bytes(line)) = (key_field, &mut record.value.content) {
-            record.key.extend(json::key_of(line, field)?);
-            json::blank_carriage_returns(line);
+            record.key.extend(key_of(line, field)?);
+            json::put_on_one_line(line);
         }
         let resume = match &self.resume {
             Some(resume) if resume.existed(&record.key)? => resume,

@@ -12,6 +12,7 @@ from pathlib import Path
 import duckdb
 import hadoop
 from pyspark.sql import SparkSession
+from warc import Warc  # noqa: F401
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ["GZSTORE_BUILD"])

@@ -5,9 +5,13 @@ mod conversions;
 #[cfg(unix)]
 mod datasets;
 #[cfg(target_os = "linux")]
+mod dumps;
+#[cfg(target_os = "linux")]
 mod exports;
 #[cfg(target_os = "linux")]
 mod loads;
+#[cfg(target_os = "linux")]
+mod warc;
 
 use std::fs;
 use std::io::{Read, Write};

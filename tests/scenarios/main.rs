@@ -14,6 +14,8 @@ mod failures;
 #[cfg(feature = "cli")]
 mod frozen;
 mod joining;
+#[cfg(feature = "pipeline")]
+mod json_streams;
 mod model;
 mod other_tools;
 #[cfg(feature = "pipeline")]

@@ -1,5 +1,4 @@
 use std::fs;
-use std::io::Cursor;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
@@ -8,7 +7,7 @@ use gzstore::{Error, GzStore, GzipCodec, Progress, Result};
 
 use crate::support::*;
 
-struct Each<F>(F);
+pub struct Each<F>(pub F);
 
 impl<F: FnMut(Record) -> Result<()>> Sink for Each<F> {
     fn write(&mut self, record: Record) -> Result<Written> {
@@ -146,147 +145,6 @@ fn files_roll_at_the_set_number_and_a_failure_leaves_none() {
             files(&out).into_values().map(|file| decompress(&GzipCodec::default(), &file).unwrap());
         assert_eq!(Vec::from_iter(texts.map(|text| text.len() / "[0]\n".len())), lines);
     }
-}
-
-/// The records and the rejections of some JSON Lines.
-fn read_lines(text: impl Into<Vec<u8>>) -> (Vec<String>, Vec<String>) {
-    let (mut records, mut rejections) = (Vec::new(), Vec::new());
-    let sink = Each(|record: Record| {
-        let pair = [&record.key[..], b" ", record.value.as_bytes().unwrap()].concat();
-        records.push(String::from_utf8(pair).unwrap());
-        Ok(())
-    });
-    let source = Source::json_lines_from(Cursor::new(text.into()), "in", "id");
-    Pipeline::new(source)
-        .on_rejection(|rejection| rejections.push(rejection.to_string()))
-        .run(sink)
-        .unwrap();
-    (records, rejections)
-}
-
-#[test]
-fn json_lines_read_the_same_however_they_were_saved() {
-    let (first, second) = (r#"{"x": {"id": 0}, "id": "a\u00e9"}"#, r#"{"i\u0064":1.50e3}"#);
-    let variants = [
-        "1\n2\n",
-        "1\n2",
-        "\u{feff}1\r\n2\r\n",
-        "\n \r\n1\n\n\t\n  2  \n\n",
-        "\u{feff}1\n\u{feff}2\n",
-        "\u{feff}\n1\n2\n",
-    ];
-    for variant in variants {
-        let text = String::from_iter(variant.chars().map(|character| match character {
-            '1' => first.into(),
-            '2' => second.into(),
-            other => other.to_string(),
-        }));
-        assert_eq!(
-            read_lines(text),
-            (vec![format!("aé {first}"), format!("1.50e3 {second}")], vec![]),
-            "{variant:?}"
-        );
-    }
-}
-
-#[test]
-fn a_bad_line_is_named_with_its_cause_and_the_rest_go_on() {
-    let (records, rejections) = read_lines(
-        &b"{\"id\":\n{\"ID\":1}\n\n{\"id\":null}\n{\"id\":1,\"id\":2}\n[1]\n\
-           {\"id\":\"\xe9\"}\n{\"id\":1} x\n{\"id\":1}\r{\"id\":2}\r\n{\"id\":9}\n"[..],
-    );
-    let expected = [
-        "in:1: not JSON: EOF while parsing a value at column 6",
-        "in:2: no field \"id\", but there is \"ID\"",
-        "in:4: the field \"id\" is neither a string nor a number",
-        "in:5: the field \"id\" appears twice",
-        "in:6: this is a JSON array",
-        "in:7: not UTF-8",
-        "in:8: not JSON: trailing characters at column 10",
-        "in:9: these lines end in CR alone",
-    ];
-    assert!(rejections.len() == expected.len(), "{rejections:#?}");
-    assert!(
-        rejections.iter().zip(expected).all(|(found, start)| found.starts_with(start)),
-        "{rejections:#?}"
-    );
-    assert_eq!(records, ["9 {\"id\":9}"]);
-}
-
-#[test]
-fn an_array_or_a_pretty_printed_file_is_called_what_it_is() {
-    let files = [
-        ("[{\"id\":1},{\"id\":2}]\n", "a JSON array"),
-        ("[\n{\"id\":1},\n{\"id\":2}\n]", "a JSON array"),
-        (
-            "\u{feff}{\r\n  \"id\": 1,\r\n  \"parts\": [\r\n    {\"id\": 2}\r\n  ]\r\n}",
-            "pretty-printed",
-        ),
-    ];
-    for (text, shape) in files {
-        let (records, rejections) = read_lines(text);
-        assert!(records.is_empty(), "{rejections:?}");
-        assert!(matches!(&rejections[..], [only] if only.contains(shape)), "{rejections:?}");
-    }
-}
-
-#[test]
-fn a_brace_in_a_string_is_only_text() {
-    let (records, rejections) = read_lines(r#"{"id":"{"}"#);
-    assert_eq!((records, rejections), (vec![r#"{ {"id":"{"}"#.into()], vec![]));
-}
-
-#[test]
-fn only_the_lines_of_a_pretty_printed_document_are_lost_with_it() {
-    let cases = [
-        ("{\"id\":1,\"parts\":[\n{\"id\":2}\n]}\n{\"id\":3}", 1),
-        ("# a title\n{\n\"parts\":[\n{\"id\":2}\n]}\n{\"id\":3}", 2),
-        ("{\"id\":1,\"text\":\"cut\nnonsense\n  {\"id\":3}", 2),
-        ("{\"id\":1,\"cut\":\n{\"id\":3}", 1),
-        ("{\"id\":1,\"cut\":{}\n{\"id\":3}", 1),
-        ("{\"id\":1,\"a\":{}\n,\"b\":\n{\"id\":2}\n}\n{\"id\":3}", 1),
-    ];
-    for (text, rejected) in cases {
-        let (records, rejections) = read_lines(text);
-        assert_eq!(
-            (records, rejections.len()),
-            (vec!["3 {\"id\":3}".into()], rejected),
-            "{rejections:?}"
-        );
-    }
-    let (records, rejections) =
-        read_lines(format!("[\n{}{{\"id\":2}}\n]", "{\"id\":1},\n".repeat(500)));
-    assert!(records.is_empty());
-    assert!(
-        matches!(&rejections[..], [only] if only.contains("up to line 503 this is a JSON array"))
-    );
-}
-
-#[test]
-fn cut_lines_cost_only_themselves() {
-    let long = format!("{{\"id\":0,\"text\":\"{}\"}}\n", "x".repeat(1_100_000));
-    for cut in ["{\"id\":1,\"a\":\n", "{\"id\":1,\"a\":[\n", "{\"id\":1,\n", "{\"id\":1\n"] {
-        for (cuts, rows) in [(2, 1000), (2, 0), (100, 1000)] {
-            let text = cut.repeat(cuts) + &long + &"{\"id\":2}\n".repeat(rows);
-            let (records, rejections) = read_lines(text);
-            assert_eq!(records.len(), 1 + rows, "{cuts} of {cut}");
-            assert_eq!(rejections.len(), cuts, "{cuts} of {cut}");
-        }
-    }
-}
-
-#[test]
-fn lines_after_a_long_document_are_read_whether_it_ends_or_breaks_off() {
-    for end in ["{\"id\":1}\n]\n", "{\"id\":1,\"text\":\"cut\n"] {
-        let text = format!("[\n{}{end}{{\"id\":2}}\n", "{\"id\":1},\n".repeat(500));
-        assert_eq!(read_lines(text).0, ["2 {\"id\":2}"]);
-    }
-}
-
-#[test]
-fn a_carriage_return_between_tokens_becomes_a_space() {
-    let (records, _) = read_lines("{\"id\":1,\r\"text\":\"\\r\"}\r\n");
-    assert_eq!(records, [r#"1 {"id":1, "text":"\r"}"#]);
 }
 
 #[test]

@@ -95,9 +95,9 @@ pub enum Command {
     /// Show the number of keys and the space they take
     #[command(after_help = "Example:\n  gzstore stats pages")]
     Stats(StoreArg),
-    /// Store the files of a folder, or the lines of JSON Lines
+    /// Store the files of a folder or an archive, the objects of a JSON dump, or the pages of WARC
     #[command(
-        after_help = "Examples:\n  gzstore ingest pages ./crawl --glob '*.html'\n  gzstore ingest events events.jsonl.gz --key-field id"
+        after_help = "Examples:\n  gzstore ingest pages ./crawl --glob '*.html'\n  gzstore ingest events events.jsonl.gz --key-field id\n  gzstore ingest pages crawl.warc.gz --format warc"
     )]
     Ingest(Ingest),
     /// Write the live records into a new folder, or to standard output
@@ -223,15 +223,18 @@ pub struct Grep {
 pub struct Ingest {
     #[command(flatten)]
     pub store: StoreArg,
-    /// A folder or a file; with --key-field also - for uncompressed standard input
+    /// A folder, a file, a tar archive, or - for standard input
     pub source: PathBuf,
+    /// Read web archives, and store each page under its URI
+    #[arg(long, ignore_case = true, conflicts_with_all = ["key_field", "minify", "skip_existing"])]
+    pub format: Option<InputFormat>,
     /// Only the files whose path below SOURCE matches, in any letter case, such as '*.html'
     #[arg(long)]
     pub glob: Option<String>,
     /// Put this before every key
     #[arg(long)]
     pub prefix: Option<OsString>,
-    /// Read JSON Lines, and store each line under the string or number in this field
+    /// Read JSON, and store each object under the string or number in this field or at this /json/pointer
     #[arg(long)]
     pub key_field: Option<String>,
     /// Check each value as JSON and store it on one line
@@ -244,6 +247,12 @@ pub struct Ingest {
     pub encoding: EncodingArgs,
 }
 
+#[derive(Clone, Copy, ValueEnum)]
+pub enum InputFormat {
+    /// WARC and WET, plain or compressed
+    Warc,
+}
+
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Format {
     /// A JSON line for each record, with any value as a string
@@ -254,6 +263,8 @@ pub enum Format {
     Files,
     /// Everything, losslessly, for import
     Dump,
+    /// WARC 1.1, with a gzip member for each record
+    Warc,
 }
 
 #[derive(Args)]
@@ -337,7 +348,7 @@ pub struct ConversionArgs {
     /// A file, or - for standard output
     #[arg(value_name = "OUT")]
     pub output: PathBuf,
-    /// The codec [default: by the compressed file's extension]
+    /// The codec [default: by the compressed file's first bytes or extension]
     #[arg(long, value_parser = values::codec)]
     pub codec: Option<Codec>,
     /// Replace OUT if it exists

@@ -6,17 +6,17 @@ use std::path::{Path, PathBuf};
 use gzstore::pipeline::{Files, Newest, Pipeline, RollingFiles, Source, Summary};
 use gzstore::{CodecFactory, GzStore, Options};
 
-use crate::arguments::{Ingest, Roll};
+use crate::arguments::{Ingest, InputFormat, Roll};
 use crate::console::{CommandResult, Console, Exit, warn, with_bar};
 use crate::run::{Advice, conclude, run};
 
 /// What rejections call the input `-`.
 const STDIN_NAME: &str = "standard input";
 
-/// The files at `source`, without the folder `out`. This fails for a bad path or pattern before
+/// The files without the folder `out`. This fails for a bad path or pattern before
 /// anything has been created.
-fn files(source: &Path, glob: Option<&str>, out: &Path) -> gzstore::Result<Files> {
-    let files = Files::new(source).exclude(out);
+fn narrow(files: Files, glob: Option<&str>, out: &Path) -> gzstore::Result<Files> {
+    let files = files.exclude(out);
     files.check()?;
     match glob {
         Some(glob) => files.glob(glob),
@@ -34,26 +34,26 @@ fn report(summary: &Summary, console: Console) -> CommandResult {
 }
 
 pub fn ingest(ingest: Ingest, console: Console) -> CommandResult {
-    let from_stdin = ingest.source == Path::new("-");
-    if from_stdin && ingest.key_field.is_none() {
-        return Err("standard input needs --key-field; `gzstore put` stores it as one value".into());
-    }
-    let (glob, out) = (ingest.glob.as_deref(), &ingest.store.path);
-    let files = (!from_stdin).then(|| files(&ingest.source, glob, out)).transpose()?;
+    let files = match ingest.source == Path::new("-") {
+        true => Files::stream(io::stdin(), STDIN_NAME),
+        false => Files::new(&ingest.source),
+    };
+    let files = narrow(files, ingest.glob.as_deref(), &ingest.store.path)?;
     let name = ingest.source.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    let has_lines =
-        name.split('.').skip(1).any(|extension| ["jsonl", "ndjson"].contains(&extension));
-    if has_lines && ingest.key_field.is_none() && ingest.source.is_file() {
-        warn("this stores the whole file as one value; --key-field FIELD stores each line");
+    let is_named = |kinds: &[&str]| name.split('.').skip(1).any(|part| kinds.contains(&part));
+    if ingest.key_field.is_none() && ingest.format.is_none() && ingest.source.is_file() {
+        if is_named(&["jsonl", "ndjson"]) {
+            warn("this stores the whole file as one value; --key-field FIELD stores each line");
+        } else if is_named(&["warc"]) {
+            warn("this stores the whole file as one value; --format warc stores each page");
+        }
     }
     let store = ingest.encoding.options().open(&ingest.store.path)?;
-    let source = match (files, &ingest.key_field) {
-        (Some(files), Some(field)) => Source::json_lines(files, field, CodecFactory::new())?,
-        (Some(files), None) => Source::files(files)?,
-        (None, field) => {
-            Source::json_lines_from(io::stdin(), STDIN_NAME, field.as_deref().unwrap_or_default())
-        }
-    };
+    let source = match (ingest.format, &ingest.key_field) {
+        (Some(InputFormat::Warc), _) => Source::warc(files, CodecFactory::new()),
+        (None, Some(field)) => Source::json_lines(files, field, CodecFactory::new()),
+        (None, None) => Source::files(files),
+    }?;
     let source = source.key_prefix(ingest.prefix.unwrap_or_default().into_encoded_bytes());
     let mut pipeline = Pipeline::new(source).scratch_folder(&ingest.store.path);
     if ingest.minify {
@@ -62,13 +62,17 @@ pub fn ingest(ingest: Ingest, console: Console) -> CommandResult {
     if ingest.skip_existing {
         pipeline = pipeline.skip_existing(store.snapshot());
     }
-    let advise: Advice = |reason| {
-        Some(match reason.starts_with("no field") {
-            true => "--key-field must name a field that each record has",
-            false => "the others are stored; correct these, and run again with --skip-existing",
-        })
+    let advise: Advice = |reason| match reason {
+        _ if reason.starts_with("no field") => {
+            Some("--key-field must name a field that each record has")
+        }
+        _ if reason.contains(';') || reason.contains("trailing bytes") => None,
+        _ => Some("the others are stored; correct these, and run again with --skip-existing"),
     };
-    let summary = run(pipeline, &store, advise, console)?;
+    let summary = match ingest.format {
+        Some(InputFormat::Warc) => run(pipeline, Newest(&store), |_| None, console),
+        None => run(pipeline, &store, advise, console),
+    }?;
     store.close()?;
     report(&summary, console)
 }
@@ -117,7 +121,7 @@ pub fn merge(destination: &Path, sources: &[PathBuf], console: Console) -> Comma
 }
 
 pub fn roll(roll: Roll, console: Console) -> CommandResult {
-    let files = files(&roll.source, roll.glob.as_deref(), &roll.out)?;
+    let files = narrow(Files::new(&roll.source), roll.glob.as_deref(), &roll.out)?;
     let sink = RollingFiles::create(&roll.out, roll.records_per_file, roll.codec)?
         .private_like(&roll.source)?;
     let advise: Advice = |_| Some("the others are written; --glob '*.json' leaves out other files");

@@ -104,6 +104,9 @@ fn plain(value: &Value) -> String {
         Value::Array(items) => {
             items.iter().map(|item| format!("\n  {}", plain(item).replace('\n', "\n  "))).collect()
         }
+        Value::Object(members) if members.values().all(Value::is_number) => {
+            Vec::from_iter(members.iter().map(|(name, count)| format!("{count} {name}"))).join(", ")
+        }
         Value::Object(members) => {
             Vec::from_iter(members.iter().map(|(name, value)| format!("{name}: {}", plain(value))))
                 .join("\n")

@@ -7,7 +7,7 @@ use gzstore::CodecFactory;
 use gzstore::pipeline::{Conversion, Converted};
 
 use crate::arguments::ConversionArgs;
-use crate::console::{CommandResult, Console, Exit, with_bar};
+use crate::console::{CommandResult, Console, Exit, warn, with_bar};
 use crate::values::Codec;
 
 fn choose_codec(files: &ConversionArgs, compressed: &Path) -> CommandResult<Codec> {
@@ -24,8 +24,7 @@ pub fn compress(files: &ConversionArgs, level: Option<i32>, console: Console) ->
 }
 
 pub fn decompress(files: &ConversionArgs, console: Console) -> CommandResult {
-    let codec = choose_codec(files, &files.input)?;
-    convert(files, console, |conversion| conversion.decompress(&codec))
+    convert(files, console, |conversion| conversion.decompress(files.codec.clone()))
 }
 
 /// Runs a conversion from IN to OUT, and reports on standard error, as OUT may be standard output.
@@ -38,8 +37,8 @@ fn convert(
     if files.force {
         conversion = conversion.replace_existing();
     }
-    let (read, written) = match with_bar(|progress| run(conversion.progress(progress))) {
-        Ok(converted) => (converted.input_bytes, converted.output_bytes),
+    let (read, written, trailing) = match with_bar(|progress| run(conversion.progress(progress))) {
+        Ok(converted) => (converted.input_bytes, converted.output_bytes, converted.trailing_bytes),
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
             let output = files.output.display();
             return Err(format!("{output} exists; give --force to replace it").into());
@@ -58,5 +57,8 @@ fn convert(
         }
         None => writeln!(io::stderr(), "0 bytes in, {written} bytes out"),
     }?;
-    Ok(Exit::Success)
+    if trailing > 0 {
+        warn(format_args!("{trailing} trailing bytes are not compressed data, and were left out"));
+    }
+    Ok(Exit::success_if(trailing == 0))
 }

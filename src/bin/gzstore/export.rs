@@ -30,6 +30,10 @@ fn line_format(export: &Export) -> CommandResult<Option<OutputFormat>> {
     let misuses = [
         (export.with_key && format != Format::Json, "--with-key is for --format json"),
         (!export.fields.is_empty() && format != Format::Rows, "--fields is for --format rows"),
+        (
+            format == Format::Warc && export.codec.is_some(),
+            "--format warc is gzip, and takes no --codec",
+        ),
         (repeats, "--fields names a field twice"),
         (
             format == Format::Files && is_rolled,
@@ -51,6 +55,7 @@ fn line_format(export: &Export) -> CommandResult<Option<OutputFormat>> {
         Format::Json if export.with_key => Some(OutputFormat::JsonWithKey),
         Format::Json => Some(OutputFormat::Json),
         Format::Dump => Some(OutputFormat::Dump),
+        Format::Warc => Some(OutputFormat::Warc),
         Format::Files => None,
     })
 }

@@ -62,8 +62,12 @@ pub fn conclude(summary: &Summary, counts: &[(&str, u64)], console: Console) -> 
         warn("nothing matched, or there were no records");
     }
     let shared = [("rejected", summary.rejected), ("bytes", summary.bytes)];
-    console.report(&Vec::from_iter(
-        counts.iter().chain(&shared).map(|&(name, count)| (name, count.into())),
-    ))?;
+    let refreshed = (summary.refreshed > 0).then_some(("refreshed", summary.refreshed));
+    let all = counts.iter().copied().chain(refreshed).chain(shared);
+    let mut fields = Vec::from_iter(all.map(|(name, count)| (name, count.into())));
+    if !summary.left_out.is_empty() {
+        fields.push(("left_out", serde_json::json!(summary.left_out)));
+    }
+    console.report(&fields)?;
     Ok(Exit::success_if(summary.rejected == 0))
 }

@@ -5,9 +5,11 @@ mod destination;
 use std::fs::File;
 use std::io::{self, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use self::destination::{Destination, IfExists, STANDARD, failed};
-use crate::codec::CompressionCodec;
+use super::input::{Lookahead, Members, Next};
+use crate::codec::{CodecFactory, CompressionCodec};
 use crate::progress::Progress;
 use crate::threads::cores;
 
@@ -45,6 +47,8 @@ pub struct Converted {
     pub input_bytes: u64,
     /// The bytes written.
     pub output_bytes: u64,
+    /// The bytes after the last member that are not of its format, and were left out.
+    pub trailing_bytes: u64,
 }
 
 impl Conversion {
@@ -80,27 +84,66 @@ impl Conversion {
         })
     }
 
-    /// Decompresses the input. A pipe gets all that comes before any damage, as from `zcat`.
+    /// Decompresses the input with `codec`, or else with the one that its first bytes or its extension
+    /// name. A pipe gets all that comes before any damage, as from `zcat`.
     ///
     /// # Errors
-    /// As for [`Self::compress`], and if the input is damaged or cut short.
-    pub fn decompress(self, codec: &dyn CompressionCodec) -> io::Result<Converted> {
-        let context = format!("cannot decompress as {} {}", codec.name(), self.input.display());
-        let explain =
-            |cause: io::Error| io::Error::new(cause.kind(), format!("{context}: {cause}"));
-        self.run(|input, output| {
-            let mut stream = codec.create_input_stream(Box::new(input)).map_err(explain)?;
-            let mut buffer = vec![0; BUFFER_LEN];
-            loop {
-                match stream.read(&mut buffer) {
-                    Ok(0) => return Ok(()),
-                    Ok(count) => output.write_all(&buffer[..count])?,
-                    Err(cause) => {
-                        let _ = output.send_all();
-                        return Err(explain(cause));
+    /// As for [`Self::compress`], and if the input is damaged, cut short or in no format that is read.
+    pub fn decompress(self, codec: Option<Arc<dyn CompressionCodec>>) -> io::Result<Converted> {
+        let (path, mut trailing_bytes) = (self.input.display(), 0);
+        let converted = self.run(|input, output| {
+            let input = &mut Lookahead::new(input);
+            let members = self.find_format(input, codec).map_err(|cause| {
+                io::Error::new(cause.kind(), format!("cannot decompress {path}: {cause}"))
+            })?;
+            let explain = |cause: io::Error| {
+                let name = members.codec.name();
+                io::Error::new(cause.kind(), format!("cannot decompress as {name} {path}: {cause}"))
+            };
+            let (mut buffer, mut is_first) = (vec![0; BUFFER_LEN], input.position == 0);
+            let mut copy = |mut stream: Box<dyn Read + Send + '_>| loop {
+                match stream.read(&mut buffer).map_err(explain)? {
+                    0 => return io::Result::Ok(()),
+                    count => output.write_all(&buffer[..count])?,
+                }
+            };
+            let mut copy_all = || loop {
+                match (members.next(input).map_err(explain)?, std::mem::take(&mut is_first)) {
+                    (Next::Member, _) => copy(members.open(&mut *input).map_err(explain)?)?,
+                    // The codec knows whether no bytes are a stream.
+                    (_, true) => {
+                        return copy(
+                            members
+                                .codec
+                                .create_input_stream(Box::new(&mut *input))
+                                .map_err(explain)?,
+                        );
+                    }
+                    (_, false) => {
+                        return io::copy(input, &mut io::sink()).map(|len| trailing_bytes = len);
                     }
                 }
-            }
+            };
+            copy_all().inspect_err(|_| _ = output.send_all())
+        })?;
+        Ok(Converted { trailing_bytes, ..converted })
+    }
+
+    fn find_format(
+        &self,
+        input: &mut Lookahead<impl Read>,
+        codec: Option<Arc<dyn CompressionCodec>>,
+    ) -> io::Result<Members> {
+        let codecs = CodecFactory::new();
+        let found = match codec {
+            Some(codec) => Some(Members::of(codec, input.peek(16))),
+            None => Members::detect(input, &self.input, &codecs)?,
+        };
+        let by_name =
+            || Ok::<_, io::Error>(codecs.by_path(&self.input)?.map(|it| Members::of(it, &[])));
+        found.map_or_else(by_name, |found| Ok(Some(found)))?.ok_or_else(|| {
+            let unknown = "neither its first bytes nor its extension name a codec; give --codec";
+            input.take_failure().unwrap_or_else(|| io::Error::other(unknown))
         })
     }
 
@@ -112,7 +155,11 @@ impl Conversion {
         let mut input = CountingReader { input, conversion: self, bytes: 0 };
         let mut output = Destination::open(&self.output, self.if_exists, &self.input)?;
         work(&mut input, &mut output)?;
-        Ok(Converted { input_bytes: input.bytes, output_bytes: output.finish()? })
+        Ok(Converted {
+            input_bytes: input.bytes,
+            output_bytes: output.finish()?,
+            trailing_bytes: 0,
+        })
     }
 
     fn open_input(&self) -> io::Result<Box<dyn Read + Send>> {

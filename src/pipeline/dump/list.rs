@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::io::{self, BufReader};
+use std::io::{self, BufReader, Read};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -12,10 +12,8 @@ use serde_json::{Value, json};
 
 use crate::codec::CodecFactory;
 use crate::error::{Error, Result};
-use crate::pipeline::checked::{self, Input};
-use crate::pipeline::files::check_source;
+use crate::pipeline::input::{Input, Opener, check_source};
 use crate::pipeline::reject::{rejected, unreadable};
-use crate::pipeline::scratch::Scratch;
 
 /// Spark passes over a name that starts with `_`, and `*.json*` does not match this one.
 pub const LIST_NAME: &str = "_PARTS";
@@ -132,7 +130,7 @@ fn unlisted_files(folder: &Path, names: BTreeSet<OsString>) -> Vec<DumpFile> {
 
 impl DumpFile {
     /// The file's text, unless it is known not to be what was exported.
-    pub fn open(&self, codecs: &CodecFactory, scratch: &Scratch) -> Result<Input> {
+    pub fn open(&self, opener: &Opener<'_>) -> Result<Box<dyn Read>> {
         let reject = |reason| Err(rejected(reason));
         if let Listing::Rejected(reason) = self.listing {
             return reject(reason);
@@ -143,8 +141,8 @@ impl DumpFile {
                 reject("not a regular file")
             }
             _ if file.is_file() && file.len() == 0 => reject("empty, as no file of a dump is"),
-            Listing::Listed(listed) => self.open_listed(listed, codecs),
-            _ => checked::open(&self.path, codecs, scratch),
+            Listing::Listed(listed) => Ok(self.open_listed(listed, &opener.codecs)?),
+            _ => Ok(Box::new(opener.open_path(&self.path).map_err(unreadable)?.input)),
         }
     }
 

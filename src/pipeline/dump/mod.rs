@@ -1,10 +1,12 @@
 //! The dump: lossless JSON Lines.
 
+mod lines;
 mod list;
 mod read;
 
 use self::list::FileChecksum;
-pub(super) use self::list::{LIST_NAME, find_files};
+use self::list::LIST_NAME;
+pub(super) use self::list::find_files;
 pub(super) use self::read::DumpLines;
 use super::output::OutputFormat;
 use super::record::Record;

@@ -1,15 +1,14 @@
 //! Reads the records of one file of a dump.
 
-use std::io::Write;
+use std::io::{Read, Write};
 use std::path::Path;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
+use super::lines::{Line, LineReader};
 use crate::error::Result;
-use crate::pipeline::checked::Input;
 use crate::pipeline::json;
-use crate::pipeline::lines::{Line, LineReader};
 use crate::pipeline::record::{Content, Item, MAX_LOADED_LEN, Record, Value};
 use crate::pipeline::reject::rejected;
 use crate::pipeline::scratch::{Scratch, Spooled};
@@ -95,7 +94,7 @@ pub(in crate::pipeline) struct DumpLines {
 }
 
 impl DumpLines {
-    pub fn new(input: Input, path: Arc<Path>, scratch: Scratch) -> Self {
+    pub fn new(input: Box<dyn Read>, path: Arc<Path>, scratch: Scratch) -> Self {
         Self { reader: LineReader::new(input, path, MAX_LINE_LEN), scratch }
     }
 

@@ -168,7 +168,7 @@ fn a_store_is_not_taken_for_a_folder_of_files() {
     let shell = Shell::with(&[("in/MANIFEST", b"a user's own"), ("in/a.html", b"a")]);
     shell.run("put in/other key", 0);
     for load in ["ingest s in/other", "import s in/other", "roll in/other s"] {
-        assert!(shell.run(load, 2).err.contains("--format dump"), "{load}");
+        assert!(shell.run(load, 2).err.contains("`merge`"), "{load}");
         assert!(!shell.path("s").exists());
     }
     assert_eq!(shell.counts("ingest s in", 1), [2, 0, 0, 1]);
