@@ -46,7 +46,11 @@ def rows(path: Path, field: str) -> Iterator[list[bytes]]:
 
 
 def make_json(folder: Path, source: Path, field: str) -> None:
-    with open(folder / "lines", "wb") as lines, open(folder / "array", "wb") as array, tarfile.open(folder / "tar", "w") as tar:
+    with (
+        open(folder / "lines", "wb") as lines,
+        open(folder / "array", "wb") as array,
+        tarfile.open(folder / "tar", "w") as tar,
+    ):
         for number, batch in enumerate(rows(source, field)):
             text, member = b"\n".join(batch) + b"\n", tarfile.TarInfo(f"{number}.jsonl")
             member.size = lines.write(text)
@@ -60,7 +64,9 @@ def make_warc(path: Path, pages: Path) -> None:
     files, total = sorted(pages.rglob("*.html"), key=lambda file: file.name[::-1]), 0
     with open(path, "wb") as out:
         for number, file in enumerate(itertools.cycle(files)):
-            response = b"HTTP/1.1 200 OK\r\nContent-Type: text/html\r\nServer: test\r\n\r\n" + file.read_bytes()
+            response = (
+                b"HTTP/1.1 200 OK\r\nContent-Type: text/html\r\nServer: test\r\n\r\n" + file.read_bytes()
+            )
             for kind, block in [("request", b"GET / HTTP/1.1\r\n\r\n"), ("response", response)]:
                 head = (
                     f"WARC/1.0\r\nWARC-Type: {kind}\r\nWARC-Target-URI: https://example.com/{file.name}?{number}\r\n"
@@ -94,7 +100,9 @@ def main(gzstore: str, source: str, field: str, pages: str) -> None:
         make_json(folder, Path(source), field)
         make_warc(warc, Path(pages))
         ingest: list[str | Path] = [gzstore, "ingest", store]
-        commands = {kind: [*ingest, folder / kind, "--key-field", field] for kind in ["lines", "array", "tar"]}
+        commands = {
+            kind: [*ingest, folder / kind, "--key-field", field] for kind in ["lines", "array", "tar"]
+        }
         commands["WARC"] = [*ingest, warc, "--format", "warc"]
         commands["WARC, zstd"] = [*commands["WARC"], "--codec", "zstd"]
         commands["WARC, peer"] = [sys.executable, __file__, "peer", warc, store]
@@ -103,7 +111,7 @@ def main(gzstore: str, source: str, field: str, pages: str) -> None:
             results[kind].append(measure(commands[kind]))
             shutil.rmtree(store)
         for kind, rounds in results.items():
-            seconds, memory = map(statistics.median, zip(*rounds))
+            seconds, memory = map(statistics.median, zip(*rounds, strict=True))
             print(f"| {kind} | {seconds:.1f} | {memory:.0f} |")
 
 

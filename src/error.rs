@@ -137,8 +137,8 @@ pub enum Error {
         /// The earlier error's message.
         cause: String,
     },
-    /// A file that this snapshot or iterator needs was compacted away, and could not be kept open
-    /// because the process had run out of memory maps.
+    /// A file that this snapshot or iterator needs was compacted away: before the snapshot was
+    /// opened from its bytes, or while the process had run out of memory maps.
     #[error("{} was compacted away by the writer; refresh and read again", path.display())]
     #[non_exhaustive]
     Stale {

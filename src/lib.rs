@@ -64,5 +64,5 @@ pub use progress::Progress;
 pub use store::fuzz::read_with_edited_file;
 pub use store::{
     Attributes, Batch, Bookmark, Damage, Entry, GzStore, Iter, Location, MergeReport, Options,
-    RepairReport, Scan, Snapshot, Stat, Stats, ValueReader, VerifyReport,
+    RepairReport, Scan, Sequence, Snapshot, Stat, Stats, ValueReader, VerifyReport,
 };

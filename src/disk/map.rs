@@ -30,8 +30,7 @@ thread_local! {
 /// The first bytes of a file. They stay readable after the file has lost its name.
 pub enum Map {
     File(Mmap),
-    #[cfg(any(test, gzstore_fuzzing))]
-    Simulated(std::sync::Arc<[u8]>),
+    Memory(std::sync::Arc<[u8]>),
 }
 
 impl Map {
@@ -83,7 +82,6 @@ impl Map {
         match self {
             #[cfg(unix)]
             Self::File(map) => _ = map.advise_range(memmap2::Advice::WillNeed, range.start, len),
-            #[cfg(any(test, gzstore_fuzzing, not(unix)))]
             _ => {}
         }
     }
@@ -96,8 +94,7 @@ impl Deref for Map {
     fn deref(&self) -> &[u8] {
         match self {
             Self::File(map) => map,
-            #[cfg(any(test, gzstore_fuzzing))]
-            Self::Simulated(bytes) => bytes,
+            Self::Memory(bytes) => bytes,
         }
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Journal;
 use super::table::RecordList;
 use crate::blocks::{BlockReader, Check, Event, walk};
-use crate::disk::{Disk, File, Folder};
+use crate::disk::{Disk, File, Folder, Map};
 use crate::error::{Error, Result, ResultExt};
 use crate::format::block::Envelope;
 use crate::format::control::JournalHeader;
@@ -69,6 +69,16 @@ impl JournalFiles {
             }
         }
         Ok(Self(files))
+    }
+
+    /// Journals that are held in memory.
+    pub fn of_copies(disk: &Disk, copies: Vec<(u64, &[u8])>) -> Result<Self> {
+        let open = |(first_seq, bytes): (u64, &[u8])| {
+            let path = disk.path(Folder::Journal, &names::journal(first_seq));
+            let file = Arc::new(File::from_map(path, Arc::new(Map::Memory(bytes.into()))));
+            Ok((first_seq, JournalFile { header: read_header(&file)?, file }))
+        };
+        copies.into_iter().map(open).collect::<Result<_>>().map(Self)
     }
 
     /// Differs once a writer has started, begun to fill or deleted a journal.

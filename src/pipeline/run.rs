@@ -172,6 +172,8 @@ fn deliver(
     summary: &mut Summary,
     progress: &Progress,
 ) -> Result<Option<Rejection>> {
+    // A run that stores nothing can be cancelled too.
+    progress.advance(0)?;
     match item {
         Item::Record(record) | Item::Line(record, _) => {
             let (origin, len) = (record.describe(), record.value.size_hint());

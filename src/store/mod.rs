@@ -14,6 +14,7 @@ mod merge;
 mod open;
 mod options;
 mod read;
+mod saved;
 #[cfg(test)]
 mod tests;
 mod time;
@@ -27,7 +28,9 @@ pub use merge::MergeReport;
 #[cfg(feature = "pipeline")]
 pub(crate) use merge::is_newer;
 pub use options::Options;
-pub use read::{Bookmark, Entry, Iter, Location, Scan, Snapshot, Stat, Stats, ValueReader};
+pub use read::{
+    Bookmark, Entry, Iter, Location, Scan, Sequence, Snapshot, Stat, Stats, ValueReader,
+};
 #[cfg(feature = "pipeline")]
 pub(crate) use time::{from_ms, to_ms};
 pub use write::{Attributes, Batch};

@@ -158,6 +158,28 @@ impl Options {
         GzStore::start_reader(&self.env(path.as_ref())?)
     }
 
+    /// The snapshot of the store at `path` that [`Snapshot::to_bytes`](crate::Snapshot::to_bytes) described,
+    /// whatever has been written since. If the writer has merged its index since, that is built again in
+    /// memory.
+    ///
+    /// ```
+    /// # let folder = tempfile::tempdir()?;
+    /// # let store = gzstore::GzStore::open(folder.path())?;
+    /// store.put("key", "old")?;
+    /// let bytes = store.snapshot().to_bytes()?;
+    /// store.put("key", "new")?;
+    /// let snapshot = gzstore::Options::new().open_snapshot(folder.path(), &bytes)?;
+    /// assert_eq!(snapshot.get("key")?.unwrap(), b"old");
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`Error::Stale`] if one of its segments has been compacted away, [`Error::InvalidArgument`] if the
+    /// bytes are not whole, and otherwise as for [`GzStore::open_read_only`].
+    pub fn open_snapshot(&self, path: impl AsRef<Path>, bytes: &[u8]) -> Result<crate::Snapshot> {
+        super::saved::open(&self.env(path.as_ref())?, bytes)
+    }
+
     /// [`GzStore::verify`] with these options, showing its progress.
     ///
     /// # Errors

@@ -92,9 +92,14 @@ class Warc(unittest.TestCase):
 
     def test_warcios_revisit_refreshes_the_time(self):
         out, url = io.BytesIO(), "https://example.com/"
-        writer, head = WARCWriter(out, warc_version="1.1"), StatusAndHeaders("200 OK", [], protocol="HTTP/1.1")
+        writer, head = (
+            WARCWriter(out, warc_version="1.1"),
+            StatusAndHeaders("200 OK", [], protocol="HTTP/1.1"),
+        )
         first, later = "2020-01-01T00:00:00.123456Z", "2021-01-01T00:00:00.500000Z"
-        capture = writer.create_warc_record(url, "response", io.BytesIO(b"page"), http_headers=head, warc_headers_dict={"WARC-Date": first})
+        capture = writer.create_warc_record(
+            url, "response", io.BytesIO(b"page"), http_headers=head, warc_headers_dict={"WARC-Date": first}
+        )
         digest = capture.rec_headers["WARC-Payload-Digest"]
         writer.write_record(writer.create_revisit_record(url, digest, url, first, head, {"WARC-Date": later}))
         writer.write_record(capture)
@@ -103,7 +108,10 @@ class Warc(unittest.TestCase):
         self.assertEqual((row["value"], row["time"][:21]), ("page", later[:21]))
 
     def test_warcio_reads_a_store_that_did_not_come_from_warc(self):
-        store, values = self.folder / "store", {"https://example.com/": b"HTTP/1.1 200\r\n\r\n", "empty": b"", "long": os.urandom(5 << 20)}
+        store, values = (
+            self.folder / "store",
+            {"https://example.com/": b"HTTP/1.1 200\r\n\r\n", "empty": b"", "long": os.urandom(5 << 20)},
+        )
         for key, value in [*values.items(), ("a\r\nb c", b"1")]:
             gzstore("put", store, key, input=value)
         self.assertTrue(self.read_with_warcio(store) == values | {"a%0D%0Ab%20c": b"1"})

@@ -85,6 +85,12 @@ fn stores_of_format_1_open_whole() {
             for open in [Options::open_read_only, Options::open] {
                 let store = open(&Options::new(), &root).unwrap();
                 assert!(contents(&store) == expected, "{name}");
+                let saved = store.snapshot().to_bytes().unwrap();
+                let again = Options::new().open_snapshot(&root, &saved).unwrap();
+                assert_eq!(
+                    again.iter().map(|it| it.unwrap().into_pair().unwrap()).collect::<Contents>(),
+                    expected
+                );
                 assert_eq!(store.dictionary().unwrap().is_some(), name == "dictionary");
                 for key in expected.keys().map(|key| str::from_utf8(key).unwrap()) {
                     let stat = store.stat(key).unwrap().unwrap();

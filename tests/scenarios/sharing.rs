@@ -189,3 +189,37 @@ fn a_reader_needs_no_thread_and_few_files_however_many_segments_there_are() {
     assert_eq!(segments(&root).len(), 200);
     crate::processes::run_limited("with few files", root.path(), "-n 64");
 }
+
+#[test]
+fn a_snapshots_bytes_give_the_same_moment_or_an_error() {
+    let root = folder();
+    let store = Options::new().auto_compact(false).open(&root).unwrap();
+    let mut moments = Vec::new();
+    for round in 0..12 {
+        fill(&store, "flushed", 150, round);
+        store.flush().unwrap();
+        fill(&store, "journaled", round, round);
+        store
+            .touch_with("flushed0001", gzstore::Attributes::new().metadata(&[round as u8]))
+            .unwrap();
+        store.delete(format!("flushed{:04}", 2 + round)).unwrap();
+        moments.push((store.snapshot().to_bytes().unwrap(), contents(&store)));
+    }
+    let open = |bytes: &[u8]| Options::new().open_snapshot(&root, bytes);
+    for (round, (bytes, expected)) in moments.iter().enumerate() {
+        let snapshot = open(bytes).unwrap();
+        let sequence = snapshot.sequence("", &gzstore::Progress::new()).unwrap();
+        let found =
+            (0..).map_while(|at| sequence.get(at).unwrap()).map(|it| it.into_pair().unwrap());
+        assert!(found.eq(expected.clone()) && snapshot.len().unwrap() == sequence.len());
+        assert_eq!(snapshot.stat("flushed0001").unwrap().unwrap().metadata, [round as u8]);
+        assert!(matches!(open(&bytes[..bytes.len() - 1]), Err(Error::InvalidArgument(_))));
+    }
+
+    store.put("last", "unsynced").unwrap();
+    edit(paths(root.path().join("journal")).last().unwrap(), |bytes| {
+        let at = bytes.windows(8).position(|it| it == b"unsynced").unwrap();
+        bytes[at] ^= 1;
+    });
+    assert!(matches!(open(&store.snapshot().to_bytes().unwrap()), Err(Error::Corrupt { .. })));
+}

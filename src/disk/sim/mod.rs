@@ -250,7 +250,7 @@ impl RawFile for SimFile {
         let bytes = controls.image.bytes(inode);
         let map: Arc<[u8]> = bytes[..bytes.len().min(len as usize)].into();
         controls.maps.push((inode, Arc::downgrade(&map)));
-        Some(Map::Simulated(map))
+        Some(Map::Memory(map))
     }
 
     fn lock(&self) -> io::Result<Lock> {

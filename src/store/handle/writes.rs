@@ -5,6 +5,7 @@ use std::iter::once;
 
 use super::GzStore;
 use crate::error::Result;
+use crate::progress::Progress;
 use crate::store::read::Readable;
 use crate::store::write::{Attributes, Batch, check_limits, tombstone};
 
@@ -92,11 +93,25 @@ impl GzStore {
     /// # Errors
     /// Those of [every read](Self#errors-of-reads) and [every write](Self#errors-of-writes).
     pub fn delete_prefix(&self, prefix: impl AsRef<[u8]>) -> Result<u64> {
+        self.delete_prefix_with_progress(prefix, &Progress::new())
+    }
+
+    /// [`delete_prefix`](Self::delete_prefix), which can be watched and cancelled.
+    ///
+    /// # Errors
+    /// As there, and [`Error::Cancelled`](crate::Error::Cancelled).
+    pub fn delete_prefix_with_progress(
+        &self,
+        prefix: impl AsRef<[u8]>,
+        progress: &Progress,
+    ) -> Result<u64> {
         let (mut entries, mut deleted) = (self.prefix(prefix), 0);
         loop {
             let mut batch = Batch::new();
             for entry in entries.by_ref().take(DELETES_PER_WRITE) {
-                batch.delete(entry?.key());
+                let entry = entry?;
+                progress.advance(entry.value_len())?;
+                batch.delete(entry.key());
             }
             deleted += batch.len() as u64;
             if !self.write_batch(batch)? {

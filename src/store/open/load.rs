@@ -188,7 +188,11 @@ fn segments(env: &Arc<Env>, manifest: &Manifest, previous: Option<&Version>) -> 
     manifest.segments.iter().map(segment).collect()
 }
 
-fn open_runs(disk: &Disk, manifest: &Manifest, previous: Option<&Version>) -> Result<Arc<Index>> {
+pub fn open_runs(
+    disk: &Disk,
+    manifest: &Manifest,
+    previous: Option<&Version>,
+) -> Result<Arc<Index>> {
     let known = previous.map_or(&[][..], |previous| &previous.index.listed);
     let open = |&id: &u64| match known.iter().find(|run| run.id == id && !run.is_damaged()) {
         Some(run) => Ok(run.clone()),

@@ -6,9 +6,9 @@ use std::path::Path;
 use gzstore::CodecFactory;
 use gzstore::pipeline::{Conversion, Converted};
 
-use crate::arguments::ConversionArgs;
-use crate::console::{CommandResult, Console, Exit, warn, with_bar};
-use crate::values::Codec;
+use super::arguments::ConversionArgs;
+use super::console::{CommandResult, Console, Exit, warn, with_bar};
+use super::values::Codec;
 
 fn choose_codec(files: &ConversionArgs, compressed: &Path) -> CommandResult<Codec> {
     let codec = files.codec.clone().or(CodecFactory::new().by_path(compressed)?);

@@ -8,10 +8,10 @@ use gzstore::pipeline::{RollingFiles, Selection, Sink, Source, Summary, Written}
 use gzstore::pipeline::{format_time, json_member};
 use gzstore::{Entry, Stat};
 
-use crate::arguments::{Export, Format, Grep};
-use crate::console::{CommandResult, Console, Exit, printable, warn};
-use crate::options::{SelectionArgs, StoreArg};
-use crate::run::{conclude, run};
+use super::arguments::{Export, Format, Grep};
+use super::console::{CommandResult, Console, Exit, printable, warn};
+use super::options::{SelectionArgs, StoreArg};
+use super::run::{conclude, run};
 
 const DEFAULT_RECORDS_PER_FILE: u64 = 100_000;
 

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use gzstore::pipeline::{Files, Newest, Pipeline, RollingFiles, Source, Summary};
 use gzstore::{CodecFactory, GzStore, Options};
 
-use crate::arguments::{Ingest, InputFormat, Roll};
-use crate::console::{CommandResult, Console, Exit, warn, with_bar};
-use crate::run::{Advice, conclude, run};
+use super::arguments::{Ingest, InputFormat, Roll};
+use super::console::{CommandResult, Console, Exit, warn, with_bar};
+use super::run::{Advice, conclude, run};
 
 /// What rejections call the input `-`.
 const STDIN_NAME: &str = "standard input";

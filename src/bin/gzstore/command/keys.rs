@@ -8,9 +8,9 @@ use std::path::Path;
 use gzstore::pipeline::format_time;
 use gzstore::{Attributes, Batch, GzStore, Options};
 
-use crate::arguments::KeyArgs;
-use crate::console::{CommandResult, Console, Exit, json_key, printable, warn};
-use crate::options::StoreArg;
+use super::arguments::KeyArgs;
+use super::console::{CommandResult, Console, Exit, json_key, printable, warn};
+use super::options::StoreArg;
 
 fn missing(key: &OsStr) -> Exit {
     warn(format_args!("no such key: {}", printable(key.as_encoded_bytes())));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use gzstore::pipeline::{Pipeline, Rejection, Sink, Summary};
 
-use crate::console::{CommandResult, Console, Exit, warn, with_bar};
+use super::console::{CommandResult, Console, Exit, warn, with_bar};
 
 /// A cause is named this often, and then counted.
 const TIMES_NAMED: u64 = 5;

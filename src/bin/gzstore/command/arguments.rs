@@ -7,8 +7,8 @@ use std::time::Duration;
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 use gzstore::pipeline::Field;
 
-use crate::options::{AttributeArgs, EncodingArgs, FilterArgs, SelectionArgs, StoreArg};
-use crate::values::{self, Codec};
+use super::options::{AttributeArgs, EncodingArgs, FilterArgs, SelectionArgs, StoreArg};
+use super::values::{self, Codec};
 
 /// A key-value store for web pages and JSON documents, in files that zcat and Spark read.
 #[derive(Parser)]

@@ -7,10 +7,10 @@ use std::time::SystemTime;
 use gzstore::{Damage, GzStore, Options, Stats};
 use serde_json::{Value, json};
 
-use crate::arguments::{Compact, Prune};
-use crate::console::{CommandResult, Console, Exit, json_key, warn, with_bar};
-use crate::keys::refuse_empty;
-use crate::options::StoreArg;
+use super::arguments::{Compact, Prune};
+use super::console::{CommandResult, Console, Exit, json_key, warn, with_bar};
+use super::keys::refuse_empty;
+use super::options::StoreArg;
 
 fn figures(stats: Stats) -> Vec<(&'static str, Value)> {
     let share = |bytes: u64| (100.0 * bytes as f64 / stats.stored_bytes.max(1) as f64).round();

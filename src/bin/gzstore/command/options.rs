@@ -8,7 +8,7 @@ use clap::Args;
 use gzstore::pipeline::Selection;
 use gzstore::{Attributes, GzStore, Options, Result};
 
-use crate::values::{self, Codec};
+use super::values::{self, Codec};
 
 #[derive(Args)]
 pub struct StoreArg {

@@ -1,0 +1,115 @@
+//! Loading and exporting through the pipeline.
+
+use std::path::PathBuf;
+
+use gzstore::pipeline::{Dump, Field, FileTree, Files, Newest, OutputFormat, Pipeline};
+use gzstore::pipeline::{RollingFiles, Selection, Source, Summary};
+use gzstore::{CodecFactory, Error, Progress};
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+
+use crate::calls::long;
+use crate::convert::{Data, Time, fields, selection};
+use crate::reader::Reader;
+use crate::writer::{Writer, store};
+
+/// How many rejections a summary names.
+const MAX_NAMED: usize = 100;
+
+fn watched<'a>(source: Source, progress: &Progress, named: &'a mut Vec<String>) -> Pipeline<'a> {
+    Pipeline::new(source).progress(progress).on_rejection(|rejection| {
+        named.extend((named.len() < MAX_NAMED).then(|| rejection.to_string()));
+    })
+}
+
+fn report(py: Python<'_>, summary: Summary, named: Vec<String>) -> PyResult<Bound<'_, PyDict>> {
+    Ok(
+        fields!(py, summary, [stored, replaced, skipped, refreshed, rejected, left_out, bytes], "rejections": named),
+    )
+}
+
+/// See `Store.ingest`.
+#[pyfunction]
+#[allow(clippy::too_many_arguments)]
+pub fn ingest<'py>(
+    writer: &Bound<'py, Writer>,
+    folder: PathBuf,
+    source: PathBuf,
+    key_field: Option<&str>,
+    format: Option<&str>,
+    glob: Option<&str>,
+    prefix: Data,
+    minify: bool,
+    skip_existing: bool,
+) -> PyResult<Bound<'py, PyDict>> {
+    let (store, mut named, codecs) = (store(writer)?, Vec::new(), CodecFactory::new());
+    let summary = long(writer.py(), |progress| {
+        let files = glob.into_iter().try_fold(Files::new(&source).exclude(&folder), Files::glob)?;
+        let records = match (format, key_field) {
+            (None, None) => Source::files(files),
+            (None, Some(field)) => Source::json_lines(files, field, codecs),
+            (Some("warc"), None) => Source::warc(files, codecs),
+            (Some("dump"), None) if glob.is_none() => Source::dump(&source, codecs),
+            _ => {
+                let rule =
+                    "format is \"warc\" or \"dump\" and takes no key_field, and a dump no glob";
+                Err(Error::InvalidArgument(rule.into()))
+            }
+        }?;
+        let mut pipeline = watched(records.key_prefix(prefix.as_ref()), progress, &mut named)
+            .scratch_folder(&folder);
+        if minify {
+            pipeline = pipeline.minify_json();
+        }
+        if skip_existing {
+            pipeline = pipeline.skip_existing(store.snapshot());
+        }
+        if format == Some("warc") { pipeline.run(Newest(store)) } else { pipeline.run(store) }
+    })?;
+    report(writer.py(), summary, named)
+}
+
+/// See `Store.export`.
+#[pyfunction]
+#[allow(clippy::too_many_arguments)]
+pub fn export<'py>(
+    py: Python<'py>,
+    reader: &Reader,
+    folder: PathBuf,
+    out: PathBuf,
+    format: &str,
+    codec: Option<&str>,
+    records_per_file: u64,
+    prefix: Data,
+    since: Option<Time>,
+    before: Option<Time>,
+) -> PyResult<Bound<'py, PyDict>> {
+    let (snapshot, mut named) = (reader.snapshot(py)?, Vec::new());
+    let selection = selection(&prefix);
+    let selection = since.map(|time| time.0).into_iter().fold(selection, Selection::since);
+    let selection = before.map(|time| time.0).into_iter().fold(selection, Selection::before);
+    let summary = long(py, |progress| {
+        let pipeline =
+            watched(Source::entries(selection.in_any_order(&snapshot)), progress, &mut named);
+        let codec = codec.map(|name| CodecFactory::new().by_name(name)).transpose()?;
+        let is_plain = codec.is_none();
+        let files = || RollingFiles::create(&out, records_per_file, codec)?.private_like(&folder);
+        let rows = OutputFormat::Rows(vec![Field::Key, Field::Value, Field::Metadata, Field::Time]);
+        let mut summary = match format {
+            "rows" => pipeline.run(files()?.format(rows)),
+            "json" => pipeline.minify_json().run(files()?.format(OutputFormat::Json)),
+            "dump" => pipeline.run(Dump::new(files()?)),
+            "warc" if is_plain => pipeline.run(files()?.format(OutputFormat::Warc)),
+            "files" if is_plain => pipeline.run(FileTree::create(&out)?.private_like(&folder)?),
+            _ => {
+                let rule = "format is \"rows\", \"json\" or \"dump\", or with no codec \"warc\" or \"files\"";
+                Err(Error::InvalidArgument(rule.into()))
+            }
+        }?;
+        if selection == Selection::new() {
+            summary.count_damaged_records(&snapshot);
+        }
+        Ok(summary)
+    })?;
+    report(py, summary, named)
+}
