@@ -4,12 +4,14 @@ Usage: from_python.py PAGES_FOLDER, with those, gzstore and pyarrow installed.
 Prints the medians of three interleaved rounds.
 """
 
+import gc
 import os
 import random
 import statistics
 import sys
 import tempfile
 import time
+import timeit
 import zlib
 from collections import defaultdict
 from collections.abc import Callable
@@ -93,11 +95,22 @@ def measure(opener: Callable[[str], Any], path: str, pages: dict[bytes, bytes]) 
         batches = pyarrow.RecordBatchReader.from_stream(store.arrow())
         figures["arrow MB/s"] = size / 1e6 / seconds(lambda: sum(batch.num_rows for batch in batches))
     store.close()
+    gc.collect()  # The connections of diskcache's threads have files of their own.
     figures["ratio"] = size / sum(file.stat().st_blocks * 512 for file in Path(path).rglob("*"))
     return figures
 
 
+def small_calls() -> None:
+    """The whole time of calls that take Rust the least, which bounds what Python adds."""
+    with tempfile.TemporaryDirectory(dir=".") as path, gzstore.open(path) as store:
+        store["key"] = b"x" * 100
+        store.flush()
+        for call in ["store['key']", "store.get(b'absent')"]:
+            print(call, f"{min(timeit.repeat(call, globals={'store': store}, repeat=3)):.2f} µs")
+
+
 def main(folder: str) -> None:
+    small_calls()
     files = sorted(Path(folder).rglob("*.html"))
     random.Random(0).shuffle(files)
     pages = {bytes(file.relative_to(folder)): file.read_bytes() for file in files if file.is_file()}
