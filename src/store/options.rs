@@ -174,8 +174,9 @@ impl Options {
     /// ```
     ///
     /// # Errors
-    /// [`Error::Stale`] if one of its segments has been compacted away, [`Error::InvalidArgument`] if the
-    /// bytes are not whole, and otherwise as for [`GzStore::open_read_only`].
+    /// [`Error::Stale`](crate::Error::Stale) if one of its segments has been compacted away,
+    /// [`Error::InvalidArgument`](crate::Error::InvalidArgument) if the bytes are not whole, and
+    /// otherwise as for [`GzStore::open_read_only`].
     pub fn open_snapshot(&self, path: impl AsRef<Path>, bytes: &[u8]) -> Result<crate::Snapshot> {
         super::saved::open(&self.env(path.as_ref())?, bytes)
     }
