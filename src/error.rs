@@ -52,6 +52,15 @@ pub enum Error {
         /// What was found instead.
         reason: &'static str,
     },
+    /// What is in object storage is not one whole, closed store.
+    #[error("{} {reason}; close the store and upload all of it", path.display())]
+    #[non_exhaustive]
+    Incomplete {
+        /// The object that shows it.
+        path: PathBuf,
+        /// What is wrong with that.
+        reason: &'static str,
+    },
     /// A newer release of gzstore wrote the file.
     #[error("{} needs a newer gzstore: it has format version {version}, feature flags {features:#x}", path.display())]
     #[non_exhaustive]
@@ -67,7 +76,7 @@ pub enum Error {
     #[error("the {what} has {len} bytes; the limit is {limit}")]
     #[non_exhaustive]
     TooLarge {
-        /// `"key"`, `"value"` or `"metadata"`.
+        /// Such as `"key"`, `"value"` or `"metadata"`.
         what: &'static str,
         /// Its length in bytes.
         len: u64,
@@ -137,7 +146,7 @@ pub enum Error {
         /// The earlier error's message.
         cause: String,
     },
-    /// A file that this snapshot or iterator needs was compacted away: before the snapshot was
+    /// A file that this snapshot or iterator needs was compacted away: before the snapshot or part was
     /// opened from its bytes, or while the process had run out of memory maps.
     #[error("{} was compacted away by the writer; refresh and read again", path.display())]
     #[non_exhaustive]

@@ -57,6 +57,7 @@ struct Manual;
 
 #[doc(no_inline)]
 pub use codec::{CodecFactory, CompressionCodec, DeflateCodec, GzipCodec};
+pub use disk::{Object, ObjectStorage};
 pub use error::{Error, Result};
 pub use format::{MAX_KEY_LEN, MAX_METADATA_LEN, MAX_VALUE_LEN};
 pub use progress::Progress;
@@ -64,5 +65,5 @@ pub use progress::Progress;
 pub use store::fuzz::read_with_edited_file;
 pub use store::{
     Attributes, Batch, Bookmark, Damage, Entry, GzStore, Iter, Location, MergeReport, Options,
-    RepairReport, Scan, Sequence, Snapshot, Stat, Stats, ValueReader, VerifyReport,
+    Part, RepairReport, Scan, Sequence, Snapshot, Stat, Stats, ValueReader, VerifyReport, Wanted,
 };

@@ -42,6 +42,11 @@ pub trait BlockFile: Send + Sync {
     /// At least `len` bytes from `offset` on, or fewer where the file ends.
     fn bytes(&self, offset: u64, len: usize) -> Result<Cow<'_, [u8]>>;
 
+    /// Whether each call of [`Self::bytes`] is a request to object storage.
+    fn is_remote(&self) -> bool {
+        false
+    }
+
     /// How the bodies are compressed, if they are.
     fn encoding(&self) -> Result<Option<Cow<'_, Arc<Encoding>>>>;
 }
@@ -55,7 +60,9 @@ impl dyn BlockFile + '_ {
 
     /// Reads the blocks in `range` in sequence.
     pub fn blocks(&self, range: Range<u64>) -> Result<BlockReader> {
-        Ok(BlockReader::new(self.file()?, self.framing(), range))
+        let mut reader = BlockReader::new(self.file()?, self.framing(), range.clone());
+        reader.expect_up_to(range.end);
+        Ok(reader)
     }
 
     /// Reads the directory of the block at `offset`, with a first read of about `likely_len` bytes.

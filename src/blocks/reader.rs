@@ -3,12 +3,14 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::disk::File;
+use crate::disk::{File, Stream, Way};
 use crate::error::{Error, Result, ResultExt};
 use crate::format::block::{Block, CUT, Envelope, Framing, Head, MAX_ENVELOPE_LEN};
 
 const HEADER_ROOM: u64 = 4096;
-const READ_LEN: usize = 256 << 10;
+const READ_LEN: u64 = 256 << 10;
+/// This much is read at a time beyond the blocks that are expected. It covers most blocks.
+const SHORT_READ_LEN: u64 = 32 << 10;
 
 pub struct BlockReader {
     file: Arc<File>,
@@ -16,6 +18,9 @@ pub struct BlockReader {
     /// Where the next block starts.
     pub offset: u64,
     end: u64,
+    /// No block is expected to be wanted that starts later.
+    pub expected_end: u64,
+    stream: Option<Stream>,
     /// The first `filled` bytes are those of the file from `buffer_offset` on.
     buffer: Vec<u8>,
     buffer_offset: u64,
@@ -29,10 +34,18 @@ impl BlockReader {
             framing,
             offset: range.start,
             end: range.end,
+            expected_end: range.end,
+            stream: None,
             buffer: Vec::new(),
             buffer_offset: range.start,
             filled: 0,
         }
+    }
+
+    /// Says that the blocks from here to the one at `offset` will all be read, and perhaps no others.
+    pub fn expect_up_to(&mut self, offset: u64) {
+        self.expected_end = offset;
+        self.stream = self.file.stream(offset.saturating_add(2 * SHORT_READ_LEN).min(self.end));
     }
 
     /// Reads a file's header, whose checksums do not depend on the identity that it states.
@@ -101,12 +114,17 @@ impl BlockReader {
         if !buffered.contains(&self.offset)
             || !buffered.contains(&(self.offset + len.min(left) as u64))
         {
-            let wanted = len.max(READ_LEN).min(left);
-            if self.buffer.len() < wanted {
-                self.buffer = vec![0; wanted];
-            }
-            (self.buffer_offset, self.filled) = (self.offset, 0);
-            self.filled = self.file.fill(self.offset, &mut self.buffer[..wanted])?;
+            let expected = self.expected_end.saturating_sub(self.offset);
+            let wanted =
+                len.max(expected.saturating_add(SHORT_READ_LEN).min(READ_LEN) as usize).min(left);
+            let start = self.offset.wrapping_sub(self.buffer_offset);
+            let kept = start.min(self.filled as u64) as usize..self.filled;
+            self.buffer.copy_within(kept.clone(), 0);
+            self.buffer.resize(self.buffer.len().max(wanted), 0);
+            (self.buffer_offset, self.filled) = (self.offset, kept.len());
+            let way = self.stream.as_mut().map_or(Way::Direct, Way::Ahead);
+            let rest = &mut self.buffer[kept.len()..wanted];
+            self.filled += self.file.fill(way, self.offset + kept.len() as u64, rest)?;
         }
         Ok(&self.buffer[(self.offset - self.buffer_offset) as usize..self.filled])
     }

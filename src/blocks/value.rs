@@ -1,12 +1,12 @@
 //! Reads values out of blocks.
 
-use super::{BlockFile, Body};
+use super::{BlockFile, Body, PART_LEN};
 use crate::error::{Error, Result};
-use crate::format::block::{Block, Envelope, MAX_PLAIN_LEN, PLAIN_GZIP_HEADER};
+use crate::format::block::{Block, CUT, Envelope, MAX_PLAIN_LEN, PLAIN_GZIP_HEADER};
 use crate::format::directory::Records;
 use crate::format::node::{Address, Touch};
 use crate::format::record::RecordHead;
-use crate::format::{Parsed, require};
+use crate::format::{MAX_VALUE_LEN, Parsed, require};
 
 const MISMATCH: &str = "the block does not hold the record that the index names";
 
@@ -122,8 +122,14 @@ pub fn for_each_part(
     mut visit: impl FnMut(&mut Body<'_>, &mut Records<'_>) -> Result<()>,
 ) -> Result<()> {
     let (mut offset, mut value_offset, mut buffer) = (address.offset, 0, Vec::new());
+    let is_streamed = address.len > PART_LEN as u64 && file.is_remote();
+    let mut parts =
+        is_streamed.then(|| file.blocks(offset..offset + address.stored)).transpose()?;
     loop {
-        let block = file.block(offset, likely_len(address))?;
+        let block = match &mut parts {
+            Some(parts) => file.or_corrupt(offset, parts.read()?.ok_or(CUT))?,
+            None => file.block(offset, likely_len(address))?,
+        };
         let mut records = file.or_corrupt(offset, Records::of(&block))?;
         file.or_corrupt(offset, seek(&mut records, key, address, value_offset))?;
         visit(&mut Body::new(file, &block, &mut buffer)?, &mut records)?;
@@ -131,6 +137,23 @@ pub fn for_each_part(
             return Ok(());
         }
         (offset, value_offset) = (block.end(), value_offset + records.current.place.len as u64);
+    }
+}
+
+/// The address of a value in parts, given one that has the lengths of its first.
+pub fn measure(file: &dyn BlockFile, mut address: Address) -> Result<Address> {
+    loop {
+        let block = file.directory(address.offset + address.stored, 512)?;
+        let mut records = file.or_corrupt(block.offset, Records::of(&block))?;
+        let goes_on = file.or_corrupt(block.offset, records.advance())?
+            && records.current.value_offset == address.len
+            && address.len < MAX_VALUE_LEN;
+        file.or_corrupt(block.offset, require(goes_on, "a value lacks a part"))?;
+        address.len += records.current.place.len as u64;
+        address.stored += block.head.len as u64;
+        if !records.current.has_more() {
+            return Ok(address);
+        }
     }
 }
 

@@ -1,15 +1,26 @@
 //! An open file, whose errors name the operation and the path.
 
-use std::io::{self, Read};
+use std::io;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::map::Map;
-use super::seam::{FileStatus, Lock, RawFile, Space};
+use super::memory::Excerpts;
+use super::remote::Stream;
+use super::seam::{FileStatus, RawFile};
 use crate::error::{Error, Result};
 
 const COPY_STEP: u64 = 1 << 20;
+
+/// How a read gets its bytes from object storage. On a disk all are the same.
+pub enum Way<'a> {
+    /// One request for just those.
+    Direct,
+    /// Those around them are fetched too, and kept.
+    WithNeighbours,
+    Ahead(&'a mut Stream),
+}
 
 /// It has no position, so threads share it.
 pub struct File {
@@ -23,6 +34,19 @@ impl File {
         Self { raw: Box::new(map), path }
     }
 
+    pub fn from_excerpts(path: PathBuf, excerpts: Excerpts) -> Self {
+        Self { raw: Box::new(excerpts), path }
+    }
+
+    pub fn is_remote(&self) -> bool {
+        self.raw.as_remote().is_some()
+    }
+
+    /// What reads ahead up to `end`, where the system does not.
+    pub fn stream(&self, end: u64) -> Option<Stream> {
+        self.raw.as_remote().map(|remote| Stream::new(remote, end))
+    }
+
     pub fn status(&self) -> Result<FileStatus> {
         self.raw.status().map_err(|cause| Error::io("examine", &self.path, cause))
     }
@@ -33,17 +57,27 @@ impl File {
 
     /// Reads `len` bytes, or fewer where the file ends.
     pub fn read(&self, offset: u64, len: usize) -> Result<Vec<u8>> {
+        self.read_by(Way::Direct, offset, len)
+    }
+
+    pub fn read_by(&self, way: Way<'_>, offset: u64, len: usize) -> Result<Vec<u8>> {
         let mut buffer = vec![0; len];
-        let filled = self.fill(offset, &mut buffer)?;
+        let filled = self.fill(way, offset, &mut buffer)?;
         buffer.truncate(filled);
         Ok(buffer)
     }
 
     /// Fills `buffer` as far as the file allows, and returns how far that is.
-    pub fn fill(&self, offset: u64, buffer: &mut [u8]) -> Result<usize> {
+    pub fn fill(&self, mut way: Way<'_>, offset: u64, buffer: &mut [u8]) -> Result<usize> {
         let mut filled = 0;
         while filled < buffer.len() {
-            match self.raw.read_at(&mut buffer[filled..], offset + filled as u64) {
+            let (rest, at) = (&mut buffer[filled..], offset + filled as u64);
+            let outcome = match (&mut way, self.raw.as_remote()) {
+                (Way::Ahead(stream), _) => stream.read_at(rest, at),
+                (Way::WithNeighbours, Some(remote)) => remote.read_with_neighbours(rest, at),
+                _ => self.raw.read_at(rest, at),
+            };
+            match outcome {
                 Ok(0) => break,
                 Ok(count) => filled += count,
                 Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
@@ -90,7 +124,7 @@ impl File {
         let mut buffer = vec![0; COPY_STEP.min(len) as usize];
         for offset in (0..len).step_by(COPY_STEP as usize) {
             let piece = &mut buffer[..COPY_STEP.min(len - offset) as usize];
-            let filled = source.fill(range.start + offset, piece)?;
+            let filled = source.fill(Way::Direct, range.start + offset, piece)?;
             if filled < piece.len() {
                 let end = range.start + offset + filled as u64;
                 return Err(Error::corrupt(&source.path, end, "the file is cut short"));
@@ -113,41 +147,5 @@ impl File {
     /// Maps up to `len` bytes that will never change. `None` means that they must be read instead.
     pub fn map(&self, len: u64) -> Option<Map> {
         self.raw.map(len)
-    }
-}
-
-impl RawFile for Arc<Map> {
-    fn status(&self) -> io::Result<FileStatus> {
-        Ok(FileStatus { len: self.len() as u64, mode: 0o777, ..FileStatus::default() })
-    }
-
-    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
-        let start = offset.min(self.len() as u64) as usize;
-        self.prefetch(start..start + buffer.len());
-        (&self[start..]).read(buffer)
-    }
-
-    fn write_at(&self, _: &[u8], _: u64) -> io::Result<usize> {
-        Err(io::ErrorKind::Unsupported.into())
-    }
-
-    fn truncate(&self, _: u64) -> io::Result<()> {
-        Err(io::ErrorKind::Unsupported.into())
-    }
-
-    fn sync(&self) -> io::Result<()> {
-        Err(io::ErrorKind::Unsupported.into())
-    }
-
-    fn map(&self, _: u64) -> Option<Map> {
-        None
-    }
-
-    fn lock(&self) -> io::Result<Lock> {
-        Err(io::ErrorKind::Unsupported.into())
-    }
-
-    fn space(&self) -> Option<Space> {
-        None
     }
 }

@@ -66,11 +66,13 @@ impl Drop for WriteLock {
 
 impl Disk {
     pub fn new(fs: Arc<dyn FileSystem>, root: &Path, memory_maps: bool) -> Result<Self> {
+        let is_remote = fs.is_remote();
+        // Files are opened late, perhaps after the program has changed its directory.
+        let absolute = if is_remote { Ok(root.into()) } else { std::path::absolute(root) };
         Ok(Self(Arc::new(Shared {
             fs,
-            // Files are opened late, perhaps after the program has changed its directory.
-            root: std::path::absolute(root).map_err(|cause| Error::io("resolve", root, cause))?,
-            memory_maps,
+            root: absolute.map_err(|cause| Error::io("resolve", root, cause))?,
+            memory_maps: memory_maps && !is_remote,
             holder: Process::current(),
             locked: false.into(),
             folders: Default::default(),
@@ -149,6 +151,10 @@ impl Disk {
     #[inline]
     pub fn uses_maps(&self) -> bool {
         self.0.memory_maps
+    }
+
+    pub fn is_remote(&self) -> bool {
+        self.0.fs.is_remote()
     }
 
     pub fn root(&self) -> &Path {

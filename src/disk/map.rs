@@ -30,6 +30,7 @@ thread_local! {
 /// The first bytes of a file. They stay readable after the file has lost its name.
 pub enum Map {
     File(Mmap),
+    #[cfg(any(test, gzstore_fuzzing))]
     Memory(std::sync::Arc<[u8]>),
 }
 
@@ -78,10 +79,13 @@ impl Map {
     /// Asks for `range` to be read in one go, rather than a page at each fault.
     #[cfg_attr(not(unix), allow(unused_variables))]
     pub fn prefetch(&self, range: Range<usize>) {
-        let len = range.end.min(self.len()).saturating_sub(range.start);
         match self {
             #[cfg(unix)]
-            Self::File(map) => _ = map.advise_range(memmap2::Advice::WillNeed, range.start, len),
+            Self::File(map) => {
+                let len = range.end.min(self.len()).saturating_sub(range.start);
+                _ = map.advise_range(memmap2::Advice::WillNeed, range.start, len);
+            }
+            #[cfg(any(test, gzstore_fuzzing, not(unix)))]
             _ => {}
         }
     }
@@ -94,6 +98,7 @@ impl Deref for Map {
     fn deref(&self) -> &[u8] {
         match self {
             Self::File(map) => map,
+            #[cfg(any(test, gzstore_fuzzing))]
             Self::Memory(bytes) => bytes,
         }
     }

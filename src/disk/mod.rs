@@ -3,17 +3,21 @@
 mod file;
 mod folder;
 mod map;
+mod memory;
 mod os;
 mod process;
+mod remote;
 mod seam;
 #[cfg(any(test, gzstore_fuzzing))]
 pub mod sim;
 
-pub use file::File;
+pub use file::{File, Way};
 pub use folder::{Disk, Folder, TempName, WriteLock};
 pub use map::Map;
+pub use memory::Excerpts;
 pub use os::Os;
 pub use process::Process;
+pub use remote::{Object, ObjectStorage, Remote, Stream};
 pub use seam::FileSystem;
 
 /// A random identity for a store, a file or an epoch. Never 0.

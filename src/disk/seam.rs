@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::map::Map;
+use super::remote::RemoteFile;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Access {
@@ -43,6 +44,13 @@ pub struct FileStatus {
     pub mode: u32,
 }
 
+impl FileStatus {
+    /// Of a file that is on no disk.
+    pub fn of_len(len: u64) -> Self {
+        Self { len, mode: 0o777, ..Self::default() }
+    }
+}
+
 /// The size of a file system, in bytes.
 #[derive(Clone, Copy, Debug)]
 pub struct Space {
@@ -64,20 +72,47 @@ pub trait FileSystem: Send + Sync {
     /// Locks a folder, or fails with `WouldBlock`. In the file system that this returns, the paths
     /// below `folder` go on leading into it when it is renamed.
     fn hold(&self, folder: &Path) -> io::Result<(Arc<dyn FileSystem>, Lock)>;
+    /// Whether each read is a request to object storage.
+    fn is_remote(&self) -> bool {
+        false
+    }
 }
 
+/// The defaults are those of a file that can only be read.
 pub trait RawFile: Send + Sync {
     fn status(&self) -> io::Result<FileStatus>;
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize>;
-    fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<usize>;
-    fn truncate(&self, len: u64) -> io::Result<()>;
+
+    fn write_at(&self, _bytes: &[u8], _offset: u64) -> io::Result<usize> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    fn truncate(&self, _len: u64) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
     /// Syncs report their caller, so that the crash tests can leave out each one in turn.
     #[track_caller]
-    fn sync(&self) -> io::Result<()>;
+    fn sync(&self) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
     /// Maps up to `len` bytes, if that can be done.
-    fn map(&self, len: u64) -> Option<Map>;
+    fn map(&self, _len: u64) -> Option<Map> {
+        None
+    }
+
     /// Fails with `WouldBlock` if the file is locked already.
-    fn lock(&self) -> io::Result<Lock>;
+    fn lock(&self) -> io::Result<Lock> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
     /// The size of the file system that holds the file, if it has one.
-    fn space(&self) -> Option<Space>;
+    fn space(&self) -> Option<Space> {
+        None
+    }
+
+    fn as_remote(&self) -> Option<&RemoteFile> {
+        None
+    }
 }

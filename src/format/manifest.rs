@@ -202,14 +202,16 @@ pub fn digest<'a>(segments: impl IntoIterator<Item = &'a SegmentMeta>) -> u64 {
     segments.into_iter().map(SegmentMeta::fingerprint).fold(0, u64::wrapping_add)
 }
 
-/// The start of a manifest.
-pub fn preamble() -> Vec<u8> {
-    let mut out = MAGIC.to_vec();
-    put_version(&mut out);
-    out
-}
-
 impl Manifest {
+    /// A whole file with this as its one entry, and the checksum that seeds the next.
+    pub fn to_bytes(&self) -> (Vec<u8>, u32) {
+        let mut bytes = MAGIC.to_vec();
+        put_version(&mut bytes);
+        let seed = checksum(0, &bytes);
+        let sum = self.put_entry(&mut bytes, seed);
+        (bytes, sum)
+    }
+
     /// Appends this as one entry, and returns its checksum, which seeds that of the next. In any
     /// entry but the first, the segments are only those that are new or have changed.
     pub fn put_entry(&self, out: &mut Vec<u8>, seed: u32) -> u32 {
@@ -321,8 +323,8 @@ mod tests {
     }
 
     fn encode(entries: &[Manifest]) -> Vec<u8> {
-        let mut bytes = preamble();
-        entries.iter().fold(checksum(0, &bytes), |seed, entry| entry.put_entry(&mut bytes, seed));
+        let (mut bytes, sum) = entries[0].to_bytes();
+        entries[1..].iter().fold(sum, |seed, entry| entry.put_entry(&mut bytes, seed));
         bytes
     }
 

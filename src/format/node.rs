@@ -3,6 +3,8 @@
 use std::cmp::Ordering;
 use std::ops::Range;
 
+use bincode::{Decode, Encode};
+
 use super::bytes::{Reader, put_key, put_varint, shared_len};
 use super::leaf::Leaf;
 use super::legacy;
@@ -31,7 +33,7 @@ pub struct Address {
 }
 
 /// Where a touch lies, and its share of its block.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
 pub struct Touch {
     pub position: u64,
     pub offset: u64,

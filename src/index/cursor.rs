@@ -6,6 +6,7 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use super::Run;
+use crate::disk::{Stream, Way};
 use crate::error::Result;
 use crate::format::node::{Address, Extent, Node};
 use crate::format::require;
@@ -34,6 +35,8 @@ pub trait Cursor: Send + Sync {
 }
 
 const PREFETCH_LEN: u64 = 256 << 10;
+/// A walk that has come this far is taken to go on for long.
+const LEAVES_BEFORE_STREAM: u64 = 1024;
 
 /// A node, and how many of its entries are behind.
 #[derive(Default)]
@@ -78,6 +81,7 @@ pub struct RunCursor {
     current: usize,
     leaf_offset: Option<u64>,
     leaves_entered: u64,
+    stream: Option<Box<Stream>>,
 }
 
 impl RunCursor {
@@ -93,6 +97,7 @@ impl RunCursor {
             current: 0,
             leaf_offset: None,
             leaves_entered: 0,
+            stream: None,
         };
         if root.height > 0 {
             cursor.enter(root.extent)?;
@@ -102,13 +107,15 @@ impl RunCursor {
 
     fn enter(&mut self, extent: Extent) -> Result<()> {
         if let Some(branch) = self.branches.get_mut(self.depth) {
-            self.run.node(extent, |entries| branch.node.load(entries))?;
+            self.run.node(Way::WithNeighbours, extent, |entries| branch.node.load(entries))?;
             branch.start_at(&self.start, self.direction, false);
             self.depth += 1;
             return Ok(());
         }
         self.note_leaf(extent.offset)?;
-        self.run.node(extent, |entries| self.leaf.node.load(entries, self.run.footer.leaves))?;
+        let way = self.stream.as_deref_mut().map_or(Way::WithNeighbours, Way::Ahead);
+        let leaves = self.run.footer.leaves;
+        self.run.node(way, extent, |entries| self.leaf.node.load(entries, leaves))?;
         self.leaf.start_at(&replace(&mut self.start, Bound::Unbounded), self.direction, true);
         Ok(())
     }
@@ -119,6 +126,9 @@ impl RunCursor {
             let onward = self.direction.order(&previous, &offset).is_lt();
             self.run.or_corrupt(offset, require(onward, "the index's leaves are out of order"))?;
             self.leaves_entered += 1;
+            if (self.leaves_entered, self.direction) == (LEAVES_BEFORE_STREAM, Direction::Forward) {
+                self.stream = self.run.stream().map(Box::new);
+            }
             if self.leaves_entered > 8 && previous / PREFETCH_LEN != offset / PREFETCH_LEN {
                 self.run
                     .prefetch(offset.saturating_sub(2 * PREFETCH_LEN)..offset + 2 * PREFETCH_LEN);

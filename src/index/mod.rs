@@ -1,6 +1,7 @@
 //! The binary offset index: immutable sorted runs, where a newer run overrides an older one.
 
 mod cursor;
+mod cuts;
 mod merge;
 mod run;
 mod spool;

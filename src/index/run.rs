@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, Ordering::Relaxed};
 
-use crate::disk::{Disk, File, Folder, Map, TempName};
+use crate::disk::{Disk, File, Folder, Map, Stream, TempName, Way};
 use crate::error::{Error, Result};
 use crate::format::filter::{self, KeyHash, LINE_LEN};
 use crate::format::node::{self, Address, Extent, Footer, Leaves, Root};
@@ -58,7 +58,8 @@ impl Run {
             other => other,
         };
         let offset = len.saturating_sub(Footer::LEN as u64);
-        let footer = Footer::decode(id, offset, &storage.read(offset, Footer::LEN)?);
+        let footer =
+            Footer::decode(id, offset, &storage.read(Way::WithNeighbours, offset, Footer::LEN)?);
         let footer = footer.map_err(|reason| Error::corrupt(&path, offset, reason))?;
         let prefetched = (0..=len / WINDOW_LEN / 64).map(|_| AtomicU64::new(0)).collect();
         Ok(Arc::new(Self {
@@ -88,6 +89,21 @@ impl Run {
         self.temp_name.as_ref().is_some_and(|name| !name.is_kept())
     }
 
+    /// Whether no other process can open it.
+    pub fn is_private(&self) -> bool {
+        self.is_temporary() || matches!(self.storage, Storage::Memory(_))
+    }
+
+    #[inline]
+    fn is_remote(&self) -> bool {
+        matches!(&self.storage, Storage::File(file) if file.is_remote())
+    }
+
+    /// What reads ahead through the rest of the run, in object storage.
+    pub(super) fn stream(&self) -> Option<Stream> {
+        if let Storage::File(file) = &self.storage { file.stream(self.len) } else { None }
+    }
+
     /// Lets the file outlast this handle, as a manifest may list it.
     pub fn keep(&self) {
         if let Some(name) = &self.temp_name {
@@ -108,7 +124,7 @@ impl Run {
         const STEP: u64 = 1 << 20;
         (0..end).step_by(STEP as usize).try_for_each(|offset| {
             self.prefetch(offset..offset + 2 * STEP);
-            visit(offset, &self.storage.read(offset, STEP.min(end - offset) as usize)?)
+            visit(offset, &self.storage.read(Way::Direct, offset, STEP.min(end - offset) as usize)?)
         })
     }
 
@@ -143,11 +159,12 @@ impl Run {
     #[inline]
     pub(super) fn node<T>(
         &self,
+        way: Way<'_>,
         extent: Extent,
         parse: impl FnOnce(&[u8]) -> Parsed<T>,
     ) -> Result<T> {
-        let bytes =
-            self.storage.read(extent.offset, self.or_corrupt(extent.offset, extent.node_len())?)?;
+        let len = self.or_corrupt(extent.offset, extent.node_len())?;
+        let bytes = self.storage.read(way, extent.offset, len)?;
         self.or_corrupt(
             extent.offset,
             node::entries(self.id, extent.offset, &bytes).and_then(parse),
@@ -160,28 +177,33 @@ impl Run {
         &self,
         root: Root,
         key: &[u8],
+        to_leaf: Way<'_>,
         parse: impl FnOnce(&[u8]) -> Parsed<Option<T>>,
     ) -> Result<Option<T>> {
         let mut extent = Some(root.extent).filter(|_| root.height > 0);
         for _ in 1..root.height {
             let Some(parent) = extent else { break };
             self.prefetch_around(parent.offset);
-            extent = self.node(parent, |entries| node::child(entries, key))?;
+            extent = self.node(Way::WithNeighbours, parent, |entries| node::child(entries, key))?;
         }
         let Some(leaf) = extent else { return Ok(None) };
         if let Storage::Map(map) = &self.storage {
             map.announce(leaf.offset as usize..(leaf.offset + leaf.len) as usize);
         }
-        self.node(leaf, parse)
+        self.node(to_leaf, leaf, parse)
     }
 
     /// `Some(None)` is a tombstone, and `None` means that this run does not know the key.
-    fn get(&self, key: &[u8], hash: KeyHash) -> Result<Option<Option<Address>>> {
+    fn get(&self, key: &[u8], hash: KeyHash, is_oldest: bool) -> Result<Option<Option<Address>>> {
         let hits = self.hits.load(Relaxed);
+        // In object storage, a lookup makes one request, for a leaf of the oldest run. All else is
+        // cached, which that run's filter is not worth.
+        let skips_filter = if self.is_remote() { is_oldest } else { hits == HITS_TO_SKIP_FILTER };
         let mut found = None;
-        if hits == HITS_TO_SKIP_FILTER || self.may_contain(key, hash)? {
-            found = self
-                .descend(self.footer.keys, key, |leaf| node::find(leaf, self.footer.leaves, key))?;
+        if skips_filter || self.may_contain(key, hash)? {
+            let way = if is_oldest { Way::Direct } else { Way::WithNeighbours };
+            let find = |leaf: &[u8]| node::find(leaf, self.footer.leaves, key);
+            found = self.descend(self.footer.keys, key, way, find)?;
         }
         let now = if found.is_some() { HITS_TO_SKIP_FILTER.min(hits + 1) } else { 0 };
         if now != hits {
@@ -192,13 +214,14 @@ impl Run {
 
     fn may_contain(&self, key: &[u8], hash: KeyHash) -> Result<bool> {
         let extent = |entries: &[u8]| node::child(entries, key);
-        let Some(filter) = self.descend(self.footer.filters, key, extent)? else {
+        let Some(filter) = self.descend(self.footer.filters, key, Way::WithNeighbours, extent)?
+        else {
             return Ok(false);
         };
         let hash = if self.footer.leaves == Leaves::Listed { legacy::key_hash(key) } else { hash };
         let offset = filter.offset + hash.line(filter.len / LINE_LEN as u64) * LINE_LEN as u64;
         self.prefetch_around(offset);
-        let line = self.storage.read(offset, LINE_LEN)?;
+        let line = self.storage.read(Way::WithNeighbours, offset, LINE_LEN)?;
         self.or_corrupt(offset, filter::may_contain(self.id, offset, &line, hash))
     }
 
@@ -227,11 +250,11 @@ impl Storage {
 
     /// `len` bytes, or fewer where the run ends, which then fail their checksum.
     #[inline]
-    fn read(&self, offset: u64, len: usize) -> Result<Cow<'_, [u8]>> {
+    fn read(&self, way: Way<'_>, offset: u64, len: usize) -> Result<Cow<'_, [u8]>> {
         let all: &[u8] = match self {
             Self::Map(map) => map,
             Self::Memory(bytes) => bytes,
-            Self::File(file) => return file.read(offset, len).map(Cow::Owned),
+            Self::File(file) => return file.read_by(way, offset, len).map(Cow::Owned),
         };
         let rest = &all[offset.min(all.len() as u64) as usize..];
         Ok(rest[..len.min(rest.len())].into())
@@ -242,8 +265,8 @@ impl Storage {
 pub fn lookup(runs: &[Arc<Run>], key: &[u8]) -> Result<Option<Address>> {
     let hash = KeyHash::of(key);
     let mut touch: Option<Address> = None;
-    for run in runs.iter().rev() {
-        if let Some(known) = run.get(key, hash)? {
+    for (number, run) in runs.iter().enumerate().rev() {
+        if let Some(known) = run.get(key, hash, number == 0)? {
             match touch.map_or(known, |touch| touch.over(known)) {
                 Some(address) if address.is_touch() => touch = Some(address),
                 found => return Ok(found),

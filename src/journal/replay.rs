@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Journal;
 use super::table::RecordList;
 use crate::blocks::{BlockReader, Check, Event, walk};
-use crate::disk::{Disk, File, Folder, Map};
+use crate::disk::{Disk, Excerpts, File, Folder};
 use crate::error::{Error, Result, ResultExt};
 use crate::format::block::Envelope;
 use crate::format::control::JournalHeader;
@@ -37,6 +37,12 @@ pub struct Replayed {
 }
 
 impl JournalFile {
+    pub fn of_excerpts(disk: &Disk, first_seq: u64, excerpts: Excerpts) -> Result<Self> {
+        let path = disk.path(Folder::Journal, &names::journal(first_seq));
+        let file = Arc::new(File::from_excerpts(path, excerpts));
+        Ok(Self { header: read_header(&file)?, file })
+    }
+
     /// The journal with none of its writes read yet.
     pub fn journal(&self, store_id: u64, first_seq: u64) -> Journal {
         let epoch = self.header.map_or(0, |header| header.epoch);
@@ -74,9 +80,7 @@ impl JournalFiles {
     /// Journals that are held in memory.
     pub fn of_copies(disk: &Disk, copies: Vec<(u64, &[u8])>) -> Result<Self> {
         let open = |(first_seq, bytes): (u64, &[u8])| {
-            let path = disk.path(Folder::Journal, &names::journal(first_seq));
-            let file = Arc::new(File::from_map(path, Arc::new(Map::Memory(bytes.into()))));
-            Ok((first_seq, JournalFile { header: read_header(&file)?, file }))
+            Ok((first_seq, JournalFile::of_excerpts(disk, first_seq, [(0, bytes.into())].into())?))
         };
         copies.into_iter().map(open).collect::<Result<_>>().map(Self)
     }

@@ -1,5 +1,6 @@
 //! What all of a store's segments share.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use quick_cache::sync::Cache;
@@ -11,11 +12,14 @@ use crate::blocks::{Dictionary, Encoding};
 use crate::codec::CodecFactory;
 use crate::disk::{Disk, File, Folder};
 use crate::error::{Error, Result, ResultExt};
+use crate::format::block::MAX_GZIP_DIRECTORY_LEN;
 use crate::format::manifest::SegmentMeta;
 use crate::threads::lock;
 
 /// A map needs no open file, so this limits only the segments that are being read without one.
 const MAX_OPEN_FILES: usize = 32;
+/// An object needs no file descriptor, and opening it again would take a request.
+const MAX_OPEN_OBJECTS: usize = 1 << 16;
 /// A store may have one for each segment, and each thread that reads keeps a copy.
 const MAX_DICTIONARIES: usize = 48;
 
@@ -26,6 +30,8 @@ pub struct Env {
     pub values: ValueCache,
     pub helpers: Helpers,
     pub threads: usize,
+    /// The least that a request to object storage asks for, so that one brings any shared block.
+    pub(super) least_request: AtomicUsize,
     /// By their segments' fingerprints.
     pub(super) open_files: Cache<u64, Arc<File>>,
     /// One for each codec, and some with dictionaries by the identities of those.
@@ -35,16 +41,24 @@ pub struct Env {
 
 impl Env {
     pub fn new(disk: Disk, codecs: CodecFactory, cache_size: usize, threads: usize) -> Arc<Self> {
+        let open_files = if disk.is_remote() { MAX_OPEN_OBJECTS } else { MAX_OPEN_FILES };
         Arc::new(Self {
+            least_request: if disk.is_remote() { 64 << 10 } else { 0 }.into(),
             disk,
             codecs,
             values: ValueCache::new(cache_size),
             helpers: Helpers::new(threads),
             threads,
-            open_files: Cache::new(MAX_OPEN_FILES),
+            open_files: Cache::new(open_files),
             encodings: Mutex::default(),
             with_dictionaries: Cache::new(MAX_DICTIONARIES),
         })
+    }
+
+    pub fn expect_blocks_of(&self, block_size: Option<u32>) {
+        if let Some(size) = block_size.filter(|_| self.disk.is_remote()) {
+            self.least_request.fetch_max(2 * size as usize + MAX_GZIP_DIRECTORY_LEN, Relaxed);
+        }
     }
 
     /// What decompresses blocks of this codec that have no dictionary.

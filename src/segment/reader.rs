@@ -104,7 +104,7 @@ impl Segment {
     /// Keeps the bytes readable whatever becomes of the file's name. A map does that without a file
     /// descriptor, and the system frees the space however the process ends.
     pub fn pin(&self) -> Result<()> {
-        self.map().map(drop)
+        if self.is_remote() { Ok(()) } else { self.map().map(drop) }
     }
 
     #[inline]
@@ -185,18 +185,16 @@ impl BlockFile for Segment {
     }
 
     fn file(&self) -> Result<Arc<File>> {
-        match &self.backing.given {
-            Some(file) => Ok(file.clone()),
-            None => self
-                .backing
-                .env
-                .open_files
-                .get_or_insert_with(&self.backing.fingerprint, || self.open()),
-        }
+        let Backing { env, fingerprint, given, .. } = &*self.backing;
+        // No thread waits for another's open, which in a forked child would never end.
+        let known = given.clone().or_else(|| env.open_files.get(fingerprint));
+        let remember = |file: &Arc<File>| env.open_files.insert(*fingerprint, file.clone());
+        known.map_or_else(|| self.open().inspect(remember), Ok)
     }
 
     #[inline]
     fn bytes(&self, offset: u64, len: usize) -> Result<Cow<'_, [u8]>> {
+        let len = len.max(self.backing.env.least_request.load(Relaxed));
         let len = self.meta.len.saturating_sub(offset).min(len as u64) as usize;
         let covers = |map: &&Arc<Map>| offset + len as u64 <= map.len() as u64;
         let map = match self.backing.earlier_map.as_ref().filter(covers) {
@@ -208,6 +206,10 @@ impl BlockFile for Segment {
         let start = offset as usize;
         map.announce(start..start + len);
         Ok(map[start..].into())
+    }
+
+    fn is_remote(&self) -> bool {
+        self.backing.env.disk.is_remote()
     }
 
     #[inline]

@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex, RwLock};
 use super::version::{Index, Version};
 use crate::disk::{Disk, File, Folder};
 use crate::error::Result;
-use crate::format::manifest::{self, Manifest, State};
-use crate::format::{checksum, names};
+use crate::format::manifest::{Manifest, State};
+use crate::format::names;
 use crate::index::Run;
 use crate::segment::Segment;
 use crate::threads::{lock, unpoisoned};
@@ -154,9 +154,7 @@ impl ManifestFile {
     }
 
     fn create(disk: &Disk, whole: &Manifest) -> Result<Self> {
-        let mut bytes = manifest::preamble();
-        let seed = checksum(0, &bytes);
-        let checksum = whole.put_entry(&mut bytes, seed);
+        let (bytes, checksum) = whole.to_bytes();
         let mut file = disk.create(Folder::Root, names::NEW_MANIFEST)?;
         file.write(0, &bytes)?;
         // Or a power cut could leave the name on a torn file.

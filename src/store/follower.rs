@@ -58,7 +58,9 @@ impl Follower {
 
     fn look(&self, stamp: &mut ManifestStamp) -> Result<()> {
         let (started, current) = (self.opened.elapsed(), self.catalog.current());
-        let next = match with_new_writes(&current, stamp)? {
+        // Object storage is listed once.
+        let same = current.disk().is_remote().then(|| Ok(Some(Version::clone(&current))));
+        let next = match same.unwrap_or_else(|| with_new_writes(&current, stamp))? {
             Some(next) => next,
             None => {
                 let next;

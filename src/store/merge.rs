@@ -54,7 +54,7 @@ fn compare(mut one: impl Read, mut other: impl Read) -> io::Result<Ordering> {
 
 pub fn merge(writer: &Writer, source: &View, progress: &Progress) -> Result<MergeReport> {
     source.check()?;
-    let (files, mut report) = (StoredFile::all(source), MergeReport::default());
+    let (files, mut report) = (StoredFile::all_for_scan(source)?, MergeReport::default());
     progress.expect(files.iter().map(|file| file.len).sum());
     for (number, file) in files.into_iter().enumerate() {
         // No write may come between a comparison and the commit.

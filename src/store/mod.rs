@@ -13,6 +13,7 @@ mod maintenance;
 mod merge;
 mod open;
 mod options;
+mod parts;
 mod read;
 mod saved;
 #[cfg(test)]
@@ -28,6 +29,7 @@ pub use merge::MergeReport;
 #[cfg(feature = "pipeline")]
 pub(crate) use merge::is_newer;
 pub use options::Options;
+pub use parts::{Part, Wanted};
 pub use read::{
     Bookmark, Entry, Iter, Location, Scan, Sequence, Snapshot, Stat, Stats, ValueReader,
 };

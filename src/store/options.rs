@@ -8,7 +8,7 @@ use super::check::{self, RepairReport, VerifyReport};
 use super::config::Config;
 use super::handle::GzStore;
 use crate::codec::{CodecFactory, CompressionCodec};
-use crate::disk::{Disk, FileSystem, Os};
+use crate::disk::{Disk, FileSystem, ObjectStorage, Os, Remote};
 use crate::error::{Result, catch_panic};
 use crate::progress::Progress;
 use crate::segment::Env;
@@ -32,13 +32,15 @@ use crate::threads::Pool;
 pub struct Options {
     pub(super) config: Config,
     pub(super) fs: Arc<dyn FileSystem>,
+    object_storage: Option<Arc<dyn ObjectStorage>>,
     memory_maps: bool,
 }
 
 impl Options {
     /// No changes to an existing store, and the defaults for a new one.
     pub fn new() -> Self {
-        Self { config: Config::default(), fs: Arc::new(Os::default()), memory_maps: true }
+        let fs = Arc::new(Os::default());
+        Self { config: Config::default(), fs, object_storage: None, memory_maps: true }
     }
 
     /// The codec for new segments, at its own level. Default: gzip at level 4.
@@ -133,8 +135,23 @@ impl Options {
         self
     }
 
+    /// Looks for the store in object storage, where a closed one was copied. Its path is then the start
+    /// of its objects' names, such as `s3://bucket/pages`. It can only be read.
+    ///
+    /// Opening lists the objects, and the handle stays with that state. Once the upper index is cached,
+    /// which takes up to 128 MiB, a get makes two requests. A scan reads 8 MiB at a time, ahead.
+    /// [`Error::Incomplete`](crate::Error::Incomplete) says that the upload is not whole.
+    pub fn object_storage(mut self, client: impl ObjectStorage + 'static) -> Self {
+        self.object_storage = Some(Arc::new(client));
+        self
+    }
+
     fn disk(&self, path: &Path) -> Result<Disk> {
-        Disk::new(self.fs.clone(), path, self.memory_maps)
+        let fs = match self.object_storage.clone() {
+            Some(client) => Arc::new(Remote::new(client, path, self.config.threads != Some(0))?),
+            None => self.fs.clone(),
+        };
+        Disk::new(fs, path, self.memory_maps)
     }
 
     fn env(&self, path: &Path) -> Result<Arc<Env>> {
@@ -150,7 +167,7 @@ impl Options {
         GzStore::start_writer(&self.disk(path.as_ref())?, &self.config)
     }
 
-    /// [`GzStore::open_read_only`] with these options, of which the codecs and the maps apply.
+    /// [`GzStore::open_read_only`] with these options, of which those for writing do not apply.
     ///
     /// # Errors
     /// As there.
@@ -179,6 +196,14 @@ impl Options {
     /// otherwise as for [`GzStore::open_read_only`].
     pub fn open_snapshot(&self, path: impl AsRef<Path>, bytes: &[u8]) -> Result<crate::Snapshot> {
         super::saved::open(&self.env(path.as_ref())?, bytes)
+    }
+
+    /// One of the [`parts`](crate::Snapshot::parts) of a snapshot of the store at `path`.
+    ///
+    /// # Errors
+    /// As for [`Self::open_snapshot`].
+    pub fn open_part(&self, path: impl AsRef<Path>, bytes: &[u8]) -> Result<crate::Part> {
+        super::parts::open(&self.env(path.as_ref())?, bytes)
     }
 
     /// [`GzStore::verify`] with these options, showing its progress.

@@ -1,6 +1,7 @@
 //! A snapshot as bytes, from which another process gets the same one.
 //!
-//! They are a manifest, the number of the last write and the visible part of each journal, each after its length, and a checksum.
+//! They are a manifest, the number of the last write and the visible part of each journal, each after
+//! its length, and a checksum.
 
 use std::sync::Arc;
 
@@ -9,7 +10,7 @@ use super::read::{Snapshot, View};
 use super::version::Version;
 use crate::blocks::BlockFile;
 use crate::error::{Error, Result};
-use crate::format::manifest::{self, State};
+use crate::format::manifest::{Manifest, SegmentMeta, State};
 use crate::format::{checksum, decode};
 use crate::journal::JournalFiles;
 use crate::segment::{Env, Segment};
@@ -24,9 +25,7 @@ impl Snapshot {
     /// As for [`Self::get`].
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
         self.0.check()?;
-        let (mut listing, mut bytes) = (manifest::preamble(), Vec::new());
-        let seed = checksum(0, &listing);
-        self.0.version.manifest().put_entry(&mut listing, seed);
+        let ((listing, _), mut bytes) = (self.0.version.manifest().to_bytes(), Vec::new());
         let mut put = |part: &[u8]| {
             bytes.extend((part.len() as u64).to_le_bytes());
             bytes.extend_from_slice(part);
@@ -43,13 +42,13 @@ impl Snapshot {
     }
 }
 
-struct Parts<'a> {
+struct Fields<'a> {
     listing: &'a [u8],
     last_seq: u64,
     journals: Vec<(u64, &'a [u8])>,
 }
 
-fn parts(bytes: &[u8]) -> Option<Parts<'_>> {
+fn fields(bytes: &[u8]) -> Option<Fields<'_>> {
     let (mut rest, sum) = bytes.split_last_chunk()?;
     (checksum(0, rest).to_le_bytes() == *sum).then_some(())?;
     let mut take = || {
@@ -60,30 +59,35 @@ fn parts(bytes: &[u8]) -> Option<Parts<'_>> {
     };
     let (listing, last_seq) = (take()?, u64::from_le_bytes(take()?.try_into().ok()?));
     let journal = || Some((u64::from_le_bytes(take()?.try_into().ok()?), take()?));
-    Some(Parts { listing, last_seq, journals: std::iter::from_fn(journal).collect() })
+    Some(Fields { listing, last_seq, journals: std::iter::from_fn(journal).collect() })
 }
 
 pub fn open(env: &Arc<Env>, bytes: &[u8]) -> Result<Snapshot> {
     let disk = &env.disk;
     let not_one = || Error::InvalidArgument("those bytes are no whole snapshot".into());
-    let Parts { listing, last_seq, journals } = parts(bytes).ok_or_else(not_one)?;
+    let Fields { listing, last_seq, journals } = fields(bytes).ok_or_else(not_one)?;
     let (manifest, _) = decode::manifest(listing, disk.root())?;
-    let (state, history) = (manifest.state.clone(), Arc::new(manifest.state.history.clone()));
-    let mut segments = Vec::new();
-    for meta in &manifest.segments {
-        let segment = Segment::new(env, &history, meta.clone());
-        segment.check_len()?;
-        segments.push(segment);
-    }
-    let mut version = match open_runs(disk, &manifest, None) {
-        // The writer has merged them since.
-        Err(error) if error.is_corrupt() => Version::index_anew(env, state, segments)?,
-        index => Version::new(env, state, segments, index?),
-    };
+    let mut version = open_version(env, &manifest)?;
     // As if all had been synced, so that a flaw in the last write does not pass for a torn one.
     let state = State { synced_seq: last_seq, ..version.state.clone() };
     let replayed = JournalFiles::of_copies(disk, journals)?.replay(disk, &state, &[])?;
     replayed.damage.map_or(Ok(()), Err)?;
     version.journals = replayed.journals;
     View::new(Arc::new(version)).lasting().map(Snapshot)
+}
+
+/// The segments and the index that a manifest of some earlier moment lists.
+pub fn open_version(env: &Arc<Env>, manifest: &Manifest) -> Result<Version> {
+    let (state, history) = (manifest.state.clone(), Arc::new(manifest.state.history.clone()));
+    let segment = |meta: &SegmentMeta| Segment::new(env, &history, meta.clone());
+    let segments = Vec::from_iter(manifest.segments.iter().map(segment));
+    // In object storage that takes a request for each, so it is done only for a part that reads them all.
+    if !env.disk.is_remote() || manifest.runs.is_empty() {
+        segments.iter().try_for_each(|segment| segment.check_len())?;
+    }
+    match open_runs(&env.disk, manifest, None) {
+        // The writer has merged them since.
+        Err(error) if error.is_corrupt() => Version::index_anew(env, state, segments),
+        index => Ok(Version::new(env, state, segments, index?)),
+    }
 }

@@ -51,6 +51,7 @@ impl Version {
         segments: Vec<Arc<Segment>>,
         index: Arc<Index>,
     ) -> Self {
+        env.expect_blocks_of(state.settings.block_size);
         let (segments, pinned) = (segments.into(), Arc::default());
         Self { env: env.clone(), state, segments, index, journals: Vec::new(), pinned }
     }
@@ -202,7 +203,7 @@ impl Version {
         }
     }
 
-    fn journal_at(&self, position: u64) -> Option<&Arc<Journal>> {
+    pub fn journal_at(&self, position: u64) -> Option<&Arc<Journal>> {
         self.journals.iter().find(|journal| journal.position() == position)
     }
 
@@ -215,8 +216,13 @@ impl Version {
     }
 }
 
-/// An unreadable directory is an error, as passing over it could bring back an older value.
+/// An unreadable directory is an error, as passing over it could bring back an older value. So is
+/// object storage, where this would download the store.
 fn build_index(disk: &Disk, segments: &[Arc<Segment>]) -> Result<(Vec<Arc<Run>>, Vec<Contents>)> {
+    if disk.is_remote() {
+        let reason = "a file of the index is missing or damaged, or does not match the segments";
+        return Err(Error::corrupt(&disk.folder(Folder::Index), 0, reason));
+    }
     let (mut spool, mut contents) = (Spool::new(disk), Vec::new());
     for segment in segments {
         contents.push(walk_to_flaw(&**segment, 0..segment.meta.len, Check::Directory, |event| {

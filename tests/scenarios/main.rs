@@ -1,6 +1,7 @@
 //! Tests through the public API, on real files. They are one binary, which keeps the build short.
 
 mod basics;
+mod buckets;
 #[cfg(feature = "cli")]
 mod cli;
 mod codecs;
@@ -18,6 +19,7 @@ mod joining;
 mod json_streams;
 mod model;
 mod other_tools;
+mod parts;
 #[cfg(feature = "pipeline")]
 mod pipeline;
 mod processes;

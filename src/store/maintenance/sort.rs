@@ -6,7 +6,7 @@ use crate::blocks::Packer;
 use crate::error::{Error, Result};
 use crate::format::record::RecordHead;
 use crate::index::{Merged, Run};
-use crate::store::read::{Entry, MAX_JOB_BYTES, load};
+use crate::store::read::{Entry, Loaded, MAX_JOB_BYTES, load};
 use crate::store::version::Version;
 use crate::threads::Pool;
 
@@ -40,7 +40,7 @@ fn pack(entries: Vec<Entry>, mut packer: Packer) -> Result<Vec<u8>> {
     outcome?;
     for entry in parcel.open() {
         let entry = entry?;
-        let Some(loaded) = &entry.loaded else {
+        let Some(loaded @ Loaded { value: Some(value), .. }) = &entry.loaded else {
             return Err(Error::corrupt(
                 entry.file.path(),
                 entry.address.offset,
@@ -50,7 +50,7 @@ fn pack(entries: Vec<Entry>, mut packer: Packer) -> Result<Vec<u8>> {
         let (key, time_ms, metadata) = (entry.key(), loaded.time_ms, &loaded.metadata[..]);
         let (record, label) =
             (RecordHead { key, time_ms, metadata, ..RecordHead::default() }, entry.label()?);
-        packer.push(&label.as_ref().map_or(record, |label| label.on(record)), &loaded.value)?;
+        packer.push(&label.as_ref().map_or(record, |label| label.on(record)), value)?;
     }
     packer.finish()
 }

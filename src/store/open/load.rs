@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::log::{Basis, Log, assemble};
+use super::upload::require_whole_upload;
 use crate::disk::{Disk, Folder};
 use crate::error::{Error, Result, ResultExt};
 use crate::format::control::JournalHeader;
@@ -90,6 +91,9 @@ pub fn load_sound(env: &Arc<Env>, previous: Option<&Version>) -> Result<(Version
 /// A writer may be at work beside a reader. Files that `previous` has open are used again.
 pub fn load(env: &Arc<Env>, previous: Option<&Version>) -> Result<Loaded> {
     let disk = &env.disk;
+    if disk.is_remote() {
+        require_whole_upload(disk)?;
+    }
     let mut attempts_left = MAX_ATTEMPTS;
     loop {
         // Journals first: whichever is deleted after this is in the manifest that is read next.

@@ -8,6 +8,7 @@ mod load;
 mod log;
 mod recover;
 mod sweep;
+mod upload;
 
 pub use detect::{require_no_pending_repair, require_store};
 pub use load::{Loaded, ManifestStamp, load, load_sound, open_runs};

@@ -47,10 +47,10 @@ pub struct Entry {
     pub(super) demand: Option<Arc<AtomicBool>>,
 }
 
-/// A value that was inflated ahead of need.
+/// What was read of a record ahead of need.
 #[derive(Clone)]
 pub struct Loaded {
-    pub value: Vec<u8>,
+    pub value: Option<Vec<u8>>,
     pub time_ms: i64,
     pub metadata: Vec<u8>,
 }
@@ -85,7 +85,7 @@ impl Entry {
 
     fn take_value(&mut self) -> Option<Vec<u8>> {
         self.note_demand();
-        self.loaded.take().map(|loaded| loaded.value)
+        self.loaded.take()?.value
     }
 
     /// The key.
@@ -104,8 +104,8 @@ impl Entry {
     /// As for [`Snapshot::get`](crate::Snapshot::get).
     pub fn value(&self) -> Result<Vec<u8>> {
         self.note_demand();
-        if let Some(loaded) = &self.loaded {
-            return Ok(loaded.value.clone());
+        if let Some(Loaded { value: Some(value), .. }) = &self.loaded {
+            return Ok(value.clone());
         }
         let mut out = Vec::new();
         value::read(&*self.file, &self.key, &self.address, &mut out)?;

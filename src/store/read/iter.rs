@@ -33,6 +33,12 @@ pub struct Iter {
     demanded_work: u64,
 }
 
+/// The least key after all those that start with `prefix`, if there is one.
+pub fn end_of_prefix(prefix: &[u8]) -> Option<Vec<u8>> {
+    let at = prefix.iter().rposition(|&byte| byte < 0xff)?;
+    Some([&prefix[..at], &[prefix[at] + 1]].concat())
+}
+
 impl Iter {
     pub(in crate::store) fn range<K: AsRef<[u8]>>(view: View, range: impl RangeBounds<K>) -> Self {
         let owned = |bound: Bound<&K>| bound.map(|key| key.as_ref().to_vec());
@@ -40,10 +46,7 @@ impl Iter {
     }
 
     pub(in crate::store) fn prefix(view: View, prefix: &[u8]) -> Self {
-        let upper = match prefix.iter().rposition(|&byte| byte < 0xff) {
-            Some(at) => Bound::Excluded([&prefix[..at], &[prefix[at] + 1]].concat()),
-            None => Bound::Unbounded,
-        };
+        let upper = end_of_prefix(prefix).map_or(Bound::Unbounded, Bound::Excluded);
         Self::new(view, Bound::Included(prefix.to_vec()), upper)
     }
 

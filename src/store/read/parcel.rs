@@ -7,6 +7,7 @@ use crate::error::Result;
 
 /// A longer value is not worth a second copy.
 const MAX_SHORT_LEN: u64 = 4 << 10;
+const MAX_ROOM: u64 = 400 << 10;
 
 /// Short keys and values travel in one buffer, and get their own on arrival. Allocators are slow to
 /// free what another thread has allocated.
@@ -18,6 +19,10 @@ pub struct Parcel {
 }
 
 impl Parcel {
+    pub(super) fn with_room(bytes: u64) -> Self {
+        Self { bytes: Vec::with_capacity(bytes.min(MAX_ROOM) as usize), entries: Vec::new() }
+    }
+
     pub(super) fn push(&mut self, entry: Result<Entry>, key: &[u8]) {
         let key = keep(&mut self.bytes, key);
         self.entries.push((entry, [key, 0..0, 0..0]));
@@ -36,15 +41,28 @@ impl Parcel {
         metadata: &[u8],
         append: impl FnOnce(&mut Vec<u8>) -> Result<()>,
     ) -> Result<()> {
-        let (Ok(entry), [_, value_place, metadata_place]) = &mut self.entries[number] else {
+        let (Ok(entry), [_, value_place, _]) = &mut self.entries[number] else {
             return Ok(());
         };
         let (start, mut value) = (self.bytes.len(), Vec::new());
         append(if entry.address.len <= MAX_SHORT_LEN { &mut self.bytes } else { &mut value })?;
         *value_place = start..self.bytes.len();
-        *metadata_place = keep(&mut self.bytes, metadata);
-        entry.loaded = Some(Loaded { value, time_ms, metadata: Vec::new() });
+        self.describe(number, time_ms, metadata, Some(value));
         Ok(())
+    }
+
+    /// Gives the entry with this number its time and metadata, and what it holds of its value so far.
+    pub(super) fn describe(
+        &mut self,
+        number: usize,
+        time_ms: i64,
+        metadata: &[u8],
+        value: Option<Vec<u8>>,
+    ) {
+        if let (Ok(entry), [.., metadata_place]) = &mut self.entries[number] {
+            *metadata_place = keep(&mut self.bytes, metadata);
+            entry.loaded = Some(Loaded { value, time_ms, metadata: Vec::new() });
+        }
     }
 
     pub fn open(self) -> Arrivals {
@@ -90,7 +108,7 @@ impl Iterator for Arrivals {
         if let Ok(entry) = &mut entry {
             fill(&mut entry.key, key);
             if let Some(loaded) = &mut entry.loaded {
-                fill(&mut loaded.value, value);
+                loaded.value.iter_mut().for_each(|own| fill(own, value.clone()));
                 fill(&mut loaded.metadata, metadata);
             }
         }

@@ -1,6 +1,7 @@
 //! Live records in disk order.
 
 use std::fmt;
+use std::mem::take;
 use std::sync::Arc;
 
 use super::ahead::Ahead;
@@ -15,6 +16,11 @@ use crate::format::directory::Records;
 /// Threads share out the blocks in jobs of up to this much heap.
 const JOB_BYTES: u64 = 384 << 10;
 
+/// Where the next listed block is further off than this, the bytes between are not read. A request
+/// to object storage takes as long as a MiB more does.
+const MAX_GAP: u64 = 64 << 10;
+const MAX_REMOTE_GAP: u64 = 1 << 20;
+
 /// The records of one moment in the order they lie on the disk, with each block inflated once.
 ///
 /// A long scan inflates ahead on other threads too. Damage yields an error, and the scan then goes
@@ -22,6 +28,9 @@ const JOB_BYTES: u64 = 384 << 10;
 pub struct Scan {
     view: View,
     files: Arc<[StoredFile]>,
+    /// `files` are not yet as [`StoredFile::all_for_scan`] makes them, which waits for the first read.
+    is_unprepared: bool,
+    inflates: bool,
     /// What has not been yielded yet.
     from: Point,
     to: Point,
@@ -38,6 +47,7 @@ impl Scan {
         let (failure, files) = (view.check().err(), StoredFile::all(&view));
         let whole = [Point::start_of(0), Point::start_of(files.len())];
         let mut scan = Self::part(&view, &files.into(), whole);
+        scan.is_unprepared = view.version.disk().is_remote();
         scan.ahead.env = Some(view.version.env.clone());
         scan.ready.1 = Parcel::from_iter(failure.map(Err)).open();
         scan
@@ -53,7 +63,42 @@ impl Scan {
 
     fn part(view: &View, files: &Arc<[StoredFile]>, [from, to]: [Point; 2]) -> Self {
         let (view, files, ahead) = (view.clone(), files.clone(), Ahead::new(None));
-        Self { view, files, from, to, unread: from, blocks: None, ahead, ready: Default::default() }
+        Self {
+            view,
+            files,
+            is_unprepared: false,
+            inflates: true,
+            from,
+            to,
+            unread: from,
+            blocks: None,
+            ahead,
+            ready: Default::default(),
+        }
+    }
+
+    /// From the offset `start` in the first of `files` to `end` in the last, on the reader's thread.
+    pub(in crate::store) fn of_files(
+        view: &View,
+        files: Vec<StoredFile>,
+        [start, end]: [u64; 2],
+        inflates: bool,
+    ) -> Self {
+        let from = Point { offset: start, ..Point::start_of(0) };
+        let to = Point { offset: end, ..Point::start_of(files.len().saturating_sub(1)) };
+        Self { inflates, ..Self::part(view, &files.into(), [from, to]) }
+    }
+
+    fn prepare(&mut self) {
+        if take(&mut self.is_unprepared) && self.view.failure.is_none() {
+            match StoredFile::all_for_scan(&self.view) {
+                Ok(files) => self.files = files.into(),
+                Err(error) => {
+                    self.ready.1 = Parcel::from_iter([Err(error.duplicate())]).open();
+                    self.view.failure = Some(Arc::new(error));
+                }
+            }
+        }
     }
 
     /// What is left, for a job that must go on after it was killed. Save it once the entries so far
@@ -103,11 +148,12 @@ impl Scan {
     }
 
     fn cut_at(mut self, cuts: Vec<Point>) -> Vec<Scan> {
+        self.prepare();
         let points = [&[self.from], &cuts[..], &[self.to]].concat();
         let part = |ends: &[Point]| Self::part(&self.view, &self.files, [ends[0], ends[1]]);
         let mut parts = Vec::from_iter(points.windows(2).map(part));
         if self.view.failure.is_some() {
-            parts[0].ready = std::mem::take(&mut self.ready);
+            parts[0].ready = take(&mut self.ready);
         }
         parts
     }
@@ -135,12 +181,13 @@ impl Scan {
         if self.blocks.is_none() {
             self.unread = Point::start_of(start.file + 1);
         }
-        let view = self.view.clone();
+        let (view, inflates) = (self.view.clone(), self.inflates);
         self.ahead.push(bytes, move || {
-            let (mut found, mut buffer) = (Parcel::default(), Vec::new());
+            let (mut found, mut buffer) = (Parcel::with_room(bytes), Vec::new());
             for block in &blocks {
                 let behind = start.slot.filter(|_| block.offset == start.offset).unwrap_or(0);
-                if let Err(error) = collect(&view, &file, block, behind, &mut buffer, &mut found) {
+                let buffer = Some(&mut buffer).filter(|_| inflates);
+                if let Err(error) = collect(&view, &file, block, behind, buffer, &mut found) {
                     found.push(Err(error), &[]);
                 }
             }
@@ -154,14 +201,28 @@ impl Scan {
     /// a sound block of the next, so damage between them is reported once.
     fn read_block(&mut self, file: &StoredFile) -> Result<Option<Block<'static>>> {
         let Point { file: number, offset, slot } = self.unread;
+        let end = if number == self.to.file { self.to.offset } else { file.len };
         let mut blocks = match self.blocks.take() {
             Some(blocks) => blocks,
-            None if offset == 0 || slot.is_some() => file.file.blocks(offset..file.len)?,
             None => {
-                let mut blocks = file.file.blocks(offset - 1..file.len)?;
-                blocks.skip_damage().map(|()| blocks)?
+                let is_exact = offset == 0 || slot.is_some() || file.list().is_some();
+                let mut blocks = file.file.blocks(offset - u64::from(!is_exact)..file.len)?;
+                blocks.expect_up_to(if file.list().is_some() { 0 } else { end });
+                if is_exact { blocks } else { blocks.skip_damage().map(|()| blocks)? }
             }
         };
+        if let Some(list) = file.list() {
+            let mut listed = list.blocks_from(blocks.offset).take_while(|&next| next < end);
+            let Some(mut last) = listed.next() else { return Ok(None) };
+            blocks.offset = last;
+            if last > blocks.expected_end {
+                let gap = if file.file.is_remote() { MAX_REMOTE_GAP } else { MAX_GAP };
+                while let Some(next) = listed.next().filter(|next| next - last <= gap) {
+                    last = next;
+                }
+                blocks.expect_up_to(last);
+            }
+        }
         let outcome = match blocks.read() {
             Ok(Some(block)) if (number, block.offset) < (self.to.file, self.to.offset) => {
                 let block = block.detach();
@@ -202,19 +263,20 @@ fn end_of_long_value(view: &View, stored: &StoredFile, block: &Block<'_>) -> Res
     Ok(address.map(|address| block.end().max(address.offset + address.stored)))
 }
 
-/// Adds the live records of `block` to `found`, but for the first `behind`.
+/// Adds the live records of `block` to `found`, but for the first `behind`. Without a `buffer`, it
+/// inflates none.
 fn collect(
     view: &View,
     stored: &StoredFile,
     block: &Block<'_>,
     behind: u32,
-    buffer: &mut Vec<u8>,
+    buffer: Option<&mut Vec<u8>>,
     found: &mut Parcel,
 ) -> Result<()> {
     let file = &*stored.file;
     let mut records = file.or_corrupt(block.offset, Records::of(block))?;
     // Checked only once it is needed, as damage to dead records is no concern of a scan.
-    let (mut unchecked, mut body) = (Some(buffer), None);
+    let (mut unchecked, mut body) = (buffer, None);
     for slot in behind..u32::MAX {
         if !file.or_corrupt(block.offset, records.seek(slot))? || records.current.value_offset > 0 {
             break;
@@ -232,11 +294,14 @@ fn collect(
             Ok(Entry::in_file(&view.version, &[], address, stored.file.clone())?),
             record.key,
         );
-        if let Some(data) = data {
-            found.load(found.entries.len() - 1, record.time_ms, record.metadata, |out| {
+        let (number, time_ms, metadata) =
+            (found.entries.len() - 1, record.time_ms, record.metadata);
+        match data {
+            Some(data) => found.load(number, time_ms, metadata, |out| {
                 out.extend_from_slice(data);
                 Ok(())
-            })?;
+            })?,
+            None => found.describe(number, time_ms, metadata, None),
         }
     }
     Ok(())
@@ -246,6 +311,7 @@ impl Iterator for Scan {
     type Item = Result<Entry>;
 
     fn next(&mut self) -> Option<Self::Item> {
+        self.prepare();
         while self.ready.1.is_empty() {
             while self.ahead.has_room() && self.start_job() {}
             let (file, parcel) = match self.ahead.pop()? {
