@@ -5,8 +5,9 @@ with gzstore.open("pages") as store:
 """
 
 from ._dataset import Dataset
-from ._native import ArrowTable, Batch, Entry, repair, verify
-from ._store import Snapshot, Store, open
+from ._native import ArrowTable, Batch, Entry, repair
+from ._parts import Part
+from ._store import Snapshot, Store, open, verify
 from .errors import (
     ArgumentError,
     ClosedError,
@@ -31,6 +32,7 @@ __all__ = [
     "Entry",
     "Error",
     "LockedError",
+    "Part",
     "ReadOnlyError",
     "Snapshot",
     "StaleError",

@@ -15,12 +15,15 @@ __all__ = [
     "Cursor",
     "Entry",
     "Options",
+    "PartSource",
     "Positions",
     "Reader",
     "ValueFile",
     "Writer",
     "export",
     "ingest",
+    "parts",
+    "put_rows",
     "repair",
     "run_command",
     "verify",
@@ -41,6 +44,7 @@ class Options:
         cache_size: int | None = None,
         sync_writes: bool | None = None,
         memory_maps: bool | None = None,
+        bucket: object | None = None,
     ) -> Self: ...
 
 @final
@@ -142,8 +146,20 @@ class Positions:
     def read(self, positions: Sequence[int]) -> list[tuple[bytes, bytes]]: ...
 
 @final
+class PartSource:
+    def __new__(cls, path: StrPath, options: Options, saved: bytes) -> Self: ...
+    def entries(self) -> Iterator[Entry]: ...
+
+@final
 class ArrowTable:
-    def __new__(cls, source: Reader, prefix: _Data, columns: Sequence[str], text: bool) -> Self: ...
+    def __new__(
+        cls,
+        source: Reader | PartSource,
+        prefix: _Data,
+        columns: Sequence[str],
+        text: Sequence[str],
+        is_remote: bool,
+    ) -> Self: ...
     def __arrow_c_stream__(self, requested_schema: object | None = None) -> object: ...
 
 def ingest(
@@ -159,7 +175,7 @@ def ingest(
 ) -> dict[str, Any]: ...
 def export(
     reader: Reader,
-    folder: StrPath,
+    folder: StrPath | None,
     out: StrPath,
     format: str,
     codec: str | None,
@@ -168,6 +184,8 @@ def export(
     since: datetime | None,
     before: datetime | None,
 ) -> dict[str, Any]: ...
-def verify(path: StrPath) -> dict[str, Any]: ...
+def parts(source: Reader, prefix: _Data, columns: Sequence[str], size: int) -> list[bytes]: ...
+def put_rows(writer: Writer, table: object) -> None: ...
+def verify(path: StrPath, options: Options) -> dict[str, Any]: ...
 def repair(path: StrPath, *, backup: StrPath | None = None) -> dict[str, Any]: ...
 def run_command(line: Sequence[str]) -> int: ...

@@ -1,19 +1,19 @@
 """Stores and snapshots as mappings."""
 
-import os
 import warnings
-from collections.abc import ItemsView, Iterator, Mapping, MutableMapping, Sequence, ValuesView
+from collections.abc import Collection, ItemsView, Iterator, Mapping, MutableMapping, Sequence, ValuesView
 from contextlib import contextmanager
 from datetime import datetime
 from typing import Any, Literal
 
 from . import _native
+from ._bucket import Path, is_url, native_options, resolve
 from ._dataset import Dataset
-from ._native import ArrowTable, Batch, Options, Reader, Writer
+from ._native import ArrowTable, Batch, Reader, Writer
+from ._parts import COLUMNS, Part, text_columns
 from .errors import ArgumentError
 
 Data = bytes | str
-Path = str | os.PathLike[str]
 Summary = dict[str, Any]
 
 _MISSING: Any = object()
@@ -42,7 +42,7 @@ def _warn_of_rejections(summary: Summary) -> Summary:
 
 class _Reads(Reader, Mapping[Any, bytes]):
     path: str
-    """The store's folder, as an absolute path."""
+    """The store's folder, as an absolute path or a URL."""
     _options: dict[str, Any]
 
     def __repr__(self) -> str:
@@ -67,17 +67,24 @@ class _Reads(Reader, Mapping[Any, bytes]):
         return Dataset(self.snapshot(), prefix)
 
     def arrow(
-        self,
-        prefix: Data = b"",
-        *,
-        columns: Sequence[str] = ("key", "value", "metadata", "time"),
-        text: bool = False,
+        self, prefix: Data = b"", *, columns: Sequence[str] = COLUMNS, text: bool | Collection[str] = False
     ) -> ArrowTable:
         """The records whose keys start with `prefix`, as they are now, as a lazy table.
 
-        Without the column "value" it inflates no value. With `text`, bytes become strings.
+        Without the column "value" it inflates no value. With `text`, bytes become strings, in all
+        columns or in those that it names.
         """
-        return ArrowTable(self, prefix, columns, text)
+        return ArrowTable(self, prefix, columns, text_columns(text), is_url(self.path))
+
+    def parts(
+        self, prefix: Data = b"", *, columns: Sequence[str] = COLUMNS, size: int = 128 << 20
+    ) -> list[Part]:
+        """The records whose keys start with `prefix`, as they are now, in parts for other processes.
+
+        Each reads about `size` stored bytes or fewer. Without the column "value" they inflate no value.
+        """
+        saved_parts = _native.parts(self, prefix, columns, size)
+        return [Part(self.path, self._options, columns, saved) for saved in saved_parts]
 
     def export(
         self,
@@ -94,7 +101,8 @@ class _Reads(Reader, Mapping[Any, bytes]):
 
         It warns of any that are rejected. The result's "rejections" names the first hundred.
         """
-        summary = _native.export(self, self.path, out, format, codec, records_per_file, prefix, since, before)
+        folder = None if is_url(self.path) else self.path
+        summary = _native.export(self, folder, out, format, codec, records_per_file, prefix, since, before)
         return _warn_of_rejections(summary)
 
 
@@ -106,7 +114,7 @@ class Snapshot(_Reads):
 
 
 def _restore_snapshot(path: str, options: dict[str, Any], saved: bytes) -> Snapshot:
-    snapshot = Snapshot(path, (Options(**options), saved))
+    snapshot = Snapshot(path, (native_options(path, options), saved))
     snapshot.path, snapshot._options = path, options
     return snapshot
 
@@ -134,11 +142,9 @@ class Store(Writer, _Reads, MutableMapping[Any, bytes]):
 
     def dataset(self, prefix: Data = b"") -> Dataset:
         """The records whose keys start with `prefix`, as they are now, by position in key order."""
-        snapshot = self.snapshot()
-        if not self.read_only:
-            # A forked worker must share no lock with the writer's threads.
-            snapshot = _open(self.path, True, self._options).snapshot()
-        return Dataset(snapshot, prefix)
+        # This raises if the store is closed. A forked worker must share no lock with a writer's threads.
+        self.__contains__(b"")
+        return Dataset((self if self.read_only else _open(self.path, True, self._options)).snapshot(), prefix)
 
     def pop(self, key: Data, default: Any = _MISSING, /) -> Any:
         """Deletes a key and returns its value, atomically."""
@@ -192,25 +198,32 @@ class Store(Writer, _Reads, MutableMapping[Any, bytes]):
 
 
 def _open(path: str, read_only: bool, options: dict[str, Any]) -> Store:
-    store = Store(path, read_only, Options(**options))
+    store = Store(path, read_only, native_options(path, options))
     store.path, store.read_only, store._options = path, read_only, options
     return store
 
 
 def open(path: Path, flag: Literal["r", "w", "c", "n"] = "c", **options: Any) -> Store:
-    """Opens the store in a folder.
+    """Opens the store in a folder, or with "r" the closed store that was copied to a URL such as s3://….
 
     As in dbm, "r" only reads, "w" also writes, "c" creates the store if need be, and "n" also empties it.
     The options are codec, level, dictionary, block_size, segment_size, auto_compact, threads, cache_size,
-    sync_writes and memory_maps.
+    sync_writes and memory_maps, and for a URL fsspec's storage_options.
     """
     if flag not in ("r", "w", "c", "n"):
         raise ArgumentError(f'the flag is "r", "w", "c" or "n", not {flag!r}')
-    # Not abspath, which would take "link/.." for the link's own folder.
-    folder = os.path.join(os.getcwd(), path)
+    folder = resolve(path)
+    if is_url(folder) and flag != "r":
+        raise ArgumentError(f'{folder} can only be read, so open it with "r"')
     if flag == "w":
         _open(folder, True, {}).close()
     store = _open(folder, flag == "r", options)
     if flag == "n":
         store.clear()
     return store
+
+
+def verify(path: Path, *, storage_options: dict[str, Any] | None = None) -> Summary:
+    """Checks every byte of a store, in a folder or at a URL. It is sound if "damage" is empty."""
+    folder = resolve(path)
+    return _native.verify(folder, native_options(folder, {"storage_options": storage_options}))

@@ -10,7 +10,7 @@ class ArgumentError(Error, ValueError):
 
 
 class DiskError(Error, OSError):
-    """A file operation has failed, or the path holds no store."""
+    """A file operation or a request has failed, or the path holds no whole store."""
 
 
 class CorruptError(Error):
@@ -34,4 +34,4 @@ class ConflictError(Error):
 
 
 class StaleError(Error):
-    """A pickled snapshot or dataset needs a file that has been compacted away."""
+    """A part, or a pickled snapshot or dataset, needs a file that has been compacted away."""

@@ -13,7 +13,8 @@ use pyo3::types::PyCapsule;
 
 use crate::convert::{Data, Time, selection};
 use crate::errors::ArgumentError;
-use crate::iteration::Entries;
+use crate::iteration::{Entries, drop_without_gil};
+use crate::part::PartSource;
 use crate::reader::Reader;
 
 const COLUMNS: [&str; 4] = ["key", "value", "metadata", "time"];
@@ -23,29 +24,46 @@ const BATCH_BYTES: usize = 2 << 20;
 /// One moment of a store as a table, for DuckDB, Polars or pyarrow. Each use reads it anew.
 #[pyclass(frozen, module = "gzstore")]
 pub struct ArrowTable {
-    snapshot: Snapshot,
-    selection: Selection,
+    rows: Rows,
+    has: [bool; 4],
     schema: SchemaRef,
+    is_remote: bool,
+}
+
+enum Rows {
+    Selected(Snapshot, Selection),
+    Part(PartSource),
+}
+
+/// Which of [`COLUMNS`] are named.
+pub fn chosen(columns: &[String]) -> PyResult<[bool; 4]> {
+    let has = COLUMNS.map(|name| columns.iter().any(|column| column == name));
+    if columns.is_empty() || has.iter().filter(|has| **has).count() < columns.len() {
+        return Err(ArgumentError::new_err(format!(
+            "choose one or more of {COLUMNS:?}, each once"
+        )));
+    }
+    Ok(has)
 }
 
 #[pymethods]
 impl ArrowTable {
     #[new]
     fn new(
-        py: Python<'_>,
-        source: &Reader,
+        source: &Bound<'_, PyAny>,
         prefix: Data,
         columns: Vec<String>,
-        text: bool,
+        text: Vec<String>,
+        is_remote: bool,
     ) -> PyResult<Self> {
-        let count = |name: &&str| columns.iter().filter(|column| column == name).count();
-        if columns.is_empty()
-            || COLUMNS.iter().filter(|name| count(name) == 1).count() < columns.len()
-        {
-            return Err(ArgumentError::new_err(format!(
-                "choose one or more of {COLUMNS:?}, each once"
-            )));
-        }
+        let has = chosen(&columns)?;
+        let rows = match source.cast::<PartSource>() {
+            Ok(part) => Rows::Part(part.get().clone()),
+            Err(_) => {
+                let snapshot = source.cast::<Reader>()?.get().snapshot(source.py())?;
+                Rows::Selected(snapshot, selection(&prefix))
+            }
+        };
         let field = |name: &String| match &**name {
             "time" => Field::new(
                 name,
@@ -54,12 +72,12 @@ impl ArrowTable {
             ),
             _ => Field::new(
                 name,
-                if text { DataType::LargeUtf8 } else { DataType::LargeBinary },
+                if text.contains(name) { DataType::LargeUtf8 } else { DataType::LargeBinary },
                 false,
             ),
         };
         let schema = Arc::new(Schema::new(Vec::from_iter(columns.iter().map(field))));
-        Ok(Self { snapshot: source.snapshot(py)?, selection: selection(&prefix), schema })
+        Ok(Self { rows, has, schema, is_remote })
     }
 
     /// A new stream, which reads nothing until it is asked to.
@@ -71,12 +89,13 @@ impl ArrowTable {
     ) -> PyResult<Bound<'py, PyCapsule>> {
         // The protocol leaves any cast to the consumer.
         drop(requested_schema);
-        let has = COLUMNS.map(|name| self.schema.index_of(name).is_ok());
-        let entries = match has[1] {
-            true => self.selection.in_any_order(&self.snapshot),
-            false => self.selection.in_key_order(&self.snapshot),
+        let Self { has, is_remote, .. } = *self;
+        let entries = match &self.rows {
+            Rows::Selected(snapshot, selection) if has[1] => selection.in_any_order(snapshot),
+            Rows::Selected(snapshot, selection) => selection.in_key_order(snapshot),
+            Rows::Part(part) => part.open(py)?,
         };
-        let batches = Batches { entries, has, schema: self.schema.clone() };
+        let batches = Batches { entries, has, schema: self.schema.clone(), is_remote };
         PyCapsule::new_with_value(
             py,
             FFI_ArrowArrayStream::new(Box::new(batches)),
@@ -87,9 +106,10 @@ impl ArrowTable {
 
 struct Batches {
     entries: Entries,
-    /// Which of [`COLUMNS`] are wanted.
     has: [bool; 4],
     schema: SchemaRef,
+    /// Then other threads need the GIL, which the stream's reader may hold.
+    is_remote: bool,
 }
 
 impl Batches {
@@ -134,7 +154,7 @@ impl Batches {
                         let row =
                             column.iter().flatten().position(|it| str::from_utf8(it).is_err());
                         let key = binary[0].value(row.unwrap_or(0)).escape_ascii();
-                        format!("the {name} of \"{key}\" is not UTF-8; read it without text=True")
+                        format!("the {name} of \"{key}\" is not UTF-8; read it as bytes")
                     })?)
                 }
             });
@@ -147,7 +167,19 @@ impl Iterator for Batches {
     type Item = Result<RecordBatch, ArrowError>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.read().map_err(|error| ArrowError::ExternalError(error.to_string().into())).transpose()
+        let is_remote = self.is_remote;
+        let mut read =
+            || self.read().map_err(|it| ArrowError::ExternalError(it.to_string().into()));
+        let outcome = if is_remote { Python::try_attach(|py| py.detach(&mut read)) } else { None };
+        outcome.unwrap_or_else(read).transpose()
+    }
+}
+
+impl Drop for Batches {
+    fn drop(&mut self) {
+        if self.is_remote {
+            drop_without_gil(&mut self.entries);
+        }
     }
 }
 

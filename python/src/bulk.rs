@@ -75,7 +75,7 @@ pub fn ingest<'py>(
 pub fn export<'py>(
     py: Python<'py>,
     reader: &Reader,
-    folder: PathBuf,
+    folder: Option<PathBuf>,
     out: PathBuf,
     format: &str,
     codec: Option<&str>,
@@ -93,14 +93,18 @@ pub fn export<'py>(
             watched(Source::entries(selection.in_any_order(&snapshot)), progress, &mut named);
         let codec = codec.map(|name| CodecFactory::new().by_name(name)).transpose()?;
         let is_plain = codec.is_none();
-        let files = || RollingFiles::create(&out, records_per_file, codec)?.private_like(&folder);
+        let files = || {
+            let files = RollingFiles::create(&out, records_per_file, codec)?;
+            folder.iter().try_fold(files, RollingFiles::private_like)
+        };
         let rows = OutputFormat::Rows(vec![Field::Key, Field::Value, Field::Metadata, Field::Time]);
         let mut summary = match format {
             "rows" => pipeline.run(files()?.format(rows)),
             "json" => pipeline.minify_json().run(files()?.format(OutputFormat::Json)),
             "dump" => pipeline.run(Dump::new(files()?)),
             "warc" if is_plain => pipeline.run(files()?.format(OutputFormat::Warc)),
-            "files" if is_plain => pipeline.run(FileTree::create(&out)?.private_like(&folder)?),
+            "files" if is_plain => pipeline
+                .run(folder.iter().try_fold(FileTree::create(&out)?, FileTree::private_like)?),
             _ => {
                 let rule = "format is \"rows\", \"json\" or \"dump\", or with no codec \"warc\" or \"files\"";
                 Err(Error::InvalidArgument(rule.into()))

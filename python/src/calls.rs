@@ -1,8 +1,8 @@
 //! Calls into the store without the GIL, and what a fork or Ctrl-C does to them.
 
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Mutex, mpsc};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use gzstore::Progress;
 use pyo3::prelude::*;
@@ -14,6 +14,36 @@ const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
 /// The calls of [`short`] that are under way. A child would never get the locks that they hold.
 static UNDER_WAY: AtomicUsize = AtomicUsize::new(0);
 static FORKS: AtomicUsize = AtomicUsize::new(0);
+/// The calls of [`call_back`] that are under way. Python would end their threads by force as it exits.
+static CALLBACKS: AtomicUsize = AtomicUsize::new(0);
+static EXITING: AtomicBool = AtomicBool::new(false);
+
+/// One of a count, until it is dropped.
+struct Counted(&'static AtomicUsize, usize);
+
+impl Counted {
+    #[inline]
+    fn new(count: &'static AtomicUsize) -> Self {
+        count.fetch_add(1, SeqCst);
+        Self(count, forks())
+    }
+}
+
+impl Drop for Counted {
+    #[inline]
+    fn drop(&mut self) {
+        if self.1 == forks() {
+            self.0.fetch_sub(1, SeqCst);
+        }
+    }
+}
+
+fn wait_for_none(count: &AtomicUsize, longest: Duration) {
+    let start = Instant::now();
+    while count.load(SeqCst) > 0 && start.elapsed() < longest {
+        std::thread::sleep(Duration::from_micros(50));
+    }
+}
 
 /// Makes a fork wait for the short calls. No new one can start, as whoever forks has the GIL.
 #[allow(unsafe_code)]
@@ -23,14 +53,12 @@ pub fn watch_forks() {
         /// A put may be waiting for a `put_from`, which waits for the GIL.
         const MAX_FORK_WAIT: Duration = Duration::from_secs(5);
         extern "C" fn before() {
-            let start = std::time::Instant::now();
-            while UNDER_WAY.load(SeqCst) > 0 && start.elapsed() < MAX_FORK_WAIT {
-                std::thread::sleep(Duration::from_micros(50));
-            }
+            wait_for_none(&UNDER_WAY, MAX_FORK_WAIT);
         }
         extern "C" fn in_child() {
             FORKS.fetch_add(1, SeqCst);
             UNDER_WAY.store(0, SeqCst);
+            CALLBACKS.store(0, SeqCst);
         }
         // SAFETY: both are functions of this library, which Python never unloads, and take no lock.
         unsafe { libc::pthread_atfork(Some(before), None, Some(in_child)) };
@@ -42,21 +70,15 @@ pub fn forks() -> usize {
     FORKS.load(SeqCst)
 }
 
-/// For work that ends soon, and never calls Python.
+/// For work that ends soon, and calls Python only for object storage.
 #[inline]
 pub fn short<T: Send>(
     py: Python<'_>,
     work: impl FnOnce() -> gzstore::Result<T> + Send,
 ) -> PyResult<T> {
-    struct Counted;
-    impl Drop for Counted {
-        fn drop(&mut self) {
-            UNDER_WAY.fetch_sub(1, SeqCst);
-        }
-    }
-    UNDER_WAY.fetch_add(1, SeqCst);
+    let counted = Counted::new(&UNDER_WAY);
     let outcome = py.detach(|| {
-        let _counted = Counted;
+        let _counted = counted;
         work()
     });
     outcome.map_err(raise)
@@ -95,4 +117,17 @@ pub fn long<T: Send>(
             py.detach(|| worker.join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         signals.and(outcome.map_err(raise))
     })
+}
+
+/// Runs Python from any thread, unless it is about to exit.
+pub fn call_back<T>(work: impl FnOnce(Python<'_>) -> T) -> Option<T> {
+    let _counted = Counted::new(&CALLBACKS);
+    if EXITING.load(SeqCst) { None } else { Python::try_attach(work) }
+}
+
+/// Lets the requests end that a scan has made ahead of need.
+#[pyfunction]
+pub fn end_callbacks(py: Python<'_>) {
+    EXITING.store(true, SeqCst);
+    py.detach(|| wait_for_none(&CALLBACKS, Duration::from_secs(60)));
 }

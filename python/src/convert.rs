@@ -63,6 +63,11 @@ pub fn selection(prefix: &Data) -> Selection {
 pub struct Time(pub SystemTime);
 
 impl Time {
+    pub fn from_ms(ms: i64) -> Option<Self> {
+        let shift = if ms < 0 { SystemTime::checked_sub } else { SystemTime::checked_add };
+        shift(&UNIX_EPOCH, Duration::from_millis(ms.unsigned_abs())).map(Self)
+    }
+
     pub fn ms(self) -> i64 {
         self.0
             .duration_since(UNIX_EPOCH)
@@ -86,13 +91,7 @@ impl FromPyObject<'_, '_> for Time {
         }
         let ms: i64 =
             time.sub(epoch(py)?)?.floor_div(PyDelta::new(py, 0, 0, 1000, false)?)?.extract()?;
-        let distance = Duration::from_millis(ms.unsigned_abs());
-        let time = if ms < 0 {
-            UNIX_EPOCH.checked_sub(distance)
-        } else {
-            UNIX_EPOCH.checked_add(distance)
-        };
-        time.map(Self).ok_or_else(|| ArgumentError::new_err("this system has no such time"))
+        Self::from_ms(ms).ok_or_else(|| ArgumentError::new_err("this system has no such time"))
     }
 }
 

@@ -17,13 +17,16 @@ pyo3::import_exception!(gzstore.errors, StaleError);
 pub fn raise(error: E) -> PyErr {
     let message = error.to_string();
     match error {
+        E::Io { cause, .. } if cause.get_ref().is_some_and(|it| it.is::<PyErr>()) => cause.into(),
         E::Io { cause, .. } => match cause.raw_os_error() {
             Some(number) => DiskError::new_err((number, message)),
             None => DiskError::new_err(message),
         },
         // This gives back what the caller's own file has raised.
         E::Input(cause) => cause.into(),
-        E::NotAStore { .. } | E::Poisoned { .. } => DiskError::new_err(message),
+        E::NotAStore { .. } | E::Incomplete { .. } | E::Poisoned { .. } => {
+            DiskError::new_err(message)
+        }
         E::TooLarge { .. } | E::InvalidArgument(_) | E::UnknownCodec { .. } => {
             ArgumentError::new_err(message)
         }

@@ -60,6 +60,18 @@ impl Cursor {
     }
 }
 
+/// Dropping an iterator waits for its helper threads, which need the GIL to reach object storage.
+pub fn drop_without_gil(entries: &mut Entries) {
+    let entries = std::mem::replace(entries, Box::new(std::iter::empty()));
+    Python::try_attach(|py| py.detach(|| drop(entries)));
+}
+
+impl Drop for Cursor {
+    fn drop(&mut self) {
+        drop_without_gil(&mut lock(&self.entries));
+    }
+}
+
 #[pymethods]
 impl Cursor {
     fn __iter__(this: Py<Self>) -> Py<Self> {

@@ -1,6 +1,7 @@
 //! The native half of the Python package. `gzstore/__init__.py` exports the whole.
 
 mod arrow;
+mod bucket;
 mod bulk;
 mod calls;
 #[path = "../../src/bin/gzstore/command/mod.rs"]
@@ -11,7 +12,9 @@ mod entry;
 mod errors;
 mod iteration;
 mod options;
+mod part;
 mod reader;
+mod rows;
 mod upkeep;
 mod writer;
 
@@ -30,7 +33,9 @@ mod _native {
         entry::{Entry, ValueFile},
         iteration::Cursor,
         options::Options,
+        part::{PartSource, parts},
         reader::Reader,
+        rows::put_rows,
         upkeep::{repair, verify},
         writer::{Batch, Writer},
     };
@@ -45,8 +50,9 @@ mod _native {
     }
 
     #[pymodule_init]
-    fn init(_module: &Bound<'_, PyModule>) -> PyResult<()> {
+    fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
         crate::calls::watch_forks();
-        Ok(())
+        let end_callbacks = wrap_pyfunction!(crate::calls::end_callbacks, module)?;
+        module.py().import("atexit")?.call_method1("register", (end_callbacks,)).map(drop)
     }
 }

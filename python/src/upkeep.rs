@@ -16,10 +16,14 @@ fn damage<'py>(py: Python<'py>, found: &[Damage]) -> PyResult<Vec<Bound<'py, PyD
     found.iter().map(describe).collect()
 }
 
-/// Checks every byte of a store. It is sound if the result's "damage" is empty.
+/// See `gzstore.verify`.
 #[pyfunction]
-pub fn verify(py: Python<'_>, path: PathBuf) -> PyResult<Bound<'_, PyDict>> {
-    let report = long(py, |progress| Options::new().verify(path, progress))?;
+pub fn verify<'py>(
+    py: Python<'py>,
+    path: PathBuf,
+    options: &crate::options::Options,
+) -> PyResult<Bound<'py, PyDict>> {
+    let report = long(py, |progress| options.0.verify(path, progress))?;
     Ok(fields!(py, report, [files, bytes], "damage": damage(py, &report.damage)?))
 }
 

@@ -137,3 +137,18 @@ def test_a_long_call_lets_other_threads_run_and_ctrl_c_stops_it(store):
         feeding = pool.submit(feed)
         pytest.raises(KeyboardInterrupt, store.ingest, "endless", key_field="id")
         feeding.result()
+
+
+def keys_of(part):
+    return [entry.key for entry in part]
+
+
+def test_workers_read_each_record_once_from_the_parts(store):
+    store.update((b"%d" % number, os.urandom(100)) for number in range(3000))
+    store.flush()
+    store.delete_prefix("1")
+    store["new"] = ""
+    parts, keys = store.parts(size=50_000), list(store)
+    store.clear()
+    with multiprocessing.get_context("spawn").Pool(2) as pool:
+        assert len(parts) > 3 and sorted(sum(pool.map(keys_of, parts), [])) == keys

@@ -11,8 +11,7 @@ from pathlib import Path
 
 import duckdb
 import hadoop
-from pyspark.sql import SparkSession
-from warc import Warc  # noqa: F401
+import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ["GZSTORE_BUILD"])
@@ -79,12 +78,9 @@ class Interop(unittest.TestCase):
         gzstore("delete", store, *(str(live.pop(id)[0]) for id in range(0, 2900, 9)))
         return store, sorted(live.values())
 
-    def spark(self):
-        spark = SparkSession.builder.master("local[2]").config(map={
-            "spark.driver.host": "127.0.0.1", "spark.driver.bindAddress": "127.0.0.1", "spark.ui.enabled": "false",
-        }).getOrCreate()
-        self.addCleanup(spark.stop)
-        return spark
+    @pytest.fixture(autouse=True)
+    def with_spark(self, request):
+        self.spark = lambda: request.getfixturevalue("spark")
 
     def test_spark_and_duckdb_pass_over_a_dumps_list_and_get_no_row_of_a_killed_export(self):
         spark, (store, live) = self.spark(), self.recrawled_store("gzip")
@@ -138,6 +134,3 @@ class Interop(unittest.TestCase):
                 self.assertEqual(curl("-w", "%{http_code}", url + "x"), b"404")
             finally:
                 server.terminate()
-
-
-unittest.main()
