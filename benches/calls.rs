@@ -1,4 +1,4 @@
-//! The time of each call beyond put and get, on a small store and on one a thousand times as large.
+//! The time of each call beyond put and get, on stores of three sizes.
 //!
 //! `cargo bench --bench calls [KEYS...]`
 
@@ -7,7 +7,7 @@
 mod figures;
 
 use figures::seconds;
-use gzstore::{Attributes, Batch, GzStore, Progress};
+use gzstore::{Attributes, Batch, GzStore, Options, Progress, Wanted};
 
 const CALLS: u64 = 2000;
 
@@ -41,7 +41,27 @@ fn measure(count: u64) -> Vec<(&'static str, f64)> {
         assert_eq!(joined.merge(&store.snapshot(), &progress).unwrap().stored, count);
         joined.close().unwrap();
     });
-    store.backup(&copy).unwrap();
+    row("`backup`, a record", count, &mut || store.backup(&copy).unwrap());
+    row("`verify`, a record", count, &mut || {
+        assert_eq!(GzStore::verify(&root).unwrap().damage, [])
+    });
+    row("`scan`, a record", count, &mut || assert_eq!(store.scan().count() as u64, count));
+    row("`iter` with stats, a record", count, &mut || {
+        store.iter().for_each(|entry| _ = entry.unwrap().stat().unwrap())
+    });
+    row("`sequence`, a record", count, &mut || {
+        assert_eq!(store.snapshot().sequence("", &progress).unwrap().len(), count)
+    });
+    row("`parts` with a prefix, and reading them, a record", count, &mut || {
+        let parts = store.snapshot().parts("https", Wanted::Values, 4 << 20).unwrap();
+        let read = |bytes: &Vec<u8>| Options::new().open_part(&root, bytes).unwrap().count() as u64;
+        assert_eq!(parts.iter().map(read).sum::<u64>(), count);
+    });
+    let sorted = GzStore::open(&joined).unwrap();
+    row("`recompress`, a record", count, &mut || sorted.recompress().unwrap());
+    row("`retain` of half, and `compact`, a record", count, &mut || {
+        sorted.retain(|_, stat| stat.len % 2 == 0).and_then(|_| sorted.compact()).unwrap()
+    });
     let mut random = fastrand::Rng::with_seed(1);
     let mut each = |name, call: &dyn Fn(&str)| {
         let keys = Vec::from_iter((0..CALLS).map(|_| key(random.u64(..count))));
@@ -55,6 +75,10 @@ fn measure(count: u64) -> Vec<(&'static str, f64)> {
         let entry = store.entry(key).unwrap().unwrap();
         (entry.stat().unwrap(), entry.value().unwrap()).0.metadata.clear();
     });
+    each("`stat`", &|key| _ = store.stat(key).unwrap());
+    each("`get_gzip`", &|key| _ = store.get_gzip(key).unwrap());
+    each("`locate`", &|key| _ = store.locate(key).unwrap());
+    each("`snapshot`", &|_| _ = store.snapshot());
     each("`put_if_absent`, present", &|key| assert!(!store.put_if_absent(key, "").unwrap()));
     each("`put_if_absent`, absent", &|key| {
         _ = store.put_if_absent(format!("seen/{key}"), "").unwrap()
@@ -88,7 +112,7 @@ fn measure(count: u64) -> Vec<(&'static str, f64)> {
 fn main() {
     let mut sizes = Vec::from_iter(std::env::args().filter_map(|word| word.parse().ok()));
     if sizes.is_empty() {
-        sizes = vec![2_000, 2_000_000];
+        sizes = vec![2_000, 200_000, 2_000_000];
     }
     let columns = Vec::from_iter(sizes.iter().map(|&count| measure(count)));
     let heads = String::from_iter(sizes.iter().map(|count| format!(" {count} keys |")));

@@ -8,6 +8,8 @@ import gzip
 import io
 import itertools
 import json
+import os
+import select
 import shutil
 import statistics
 import subprocess
@@ -84,11 +86,12 @@ def measure(command: list[str | Path]) -> tuple[float, float]:
     subprocess.run(["sync"], check=True)
     start, peak = time.perf_counter(), 0
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-    while process.poll() is None:
+    ended = os.pidfd_open(process.pid)
+    while not select.select([ended], [], [], 0.01)[0]:
         status = Path(f"/proc/{process.pid}/status").read_text().splitlines()
         peak = max([peak, *(int(line.split()[1]) for line in status if line.startswith("RssAnon"))])
-        time.sleep(0.02)
-    if process.returncode:
+    os.close(ended)
+    if process.wait():
         sys.exit(f"{command} failed")
     return time.perf_counter() - start, peak / 1024
 

@@ -35,9 +35,12 @@ fn ticks(max: f64) -> Vec<f64> {
 
 fn draw_panel(panel: &Panel) -> Result<String, std::fmt::Error> {
     let (left, right, top, bottom) = (MARGIN.0, PANEL.0 - MARGIN.1, MARGIN.2, PANEL.1 - MARGIN.3);
-    let xs = ticks(panel.points.iter().map(|point| point.1).fold(0.0, f64::max));
+    let mut xs = ticks(panel.points.iter().map(|point| point.1).fold(0.0, f64::max));
+    // The labels need the room more than the ratios below the least do.
+    let least = panel.points.iter().map(|point| point.1).fold(f64::INFINITY, f64::min);
+    xs.drain(..xs.partition_point(|&tick| tick <= 0.8 * least) - 1);
     let ys = ticks(panel.points.iter().map(|point| point.2).fold(0.0, f64::max));
-    let x_of = |ratio: f64| left + (right - left) * ratio / xs[xs.len() - 1];
+    let x_of = |ratio: f64| left + (right - left) * (ratio - xs[0]) / (xs[xs.len() - 1] - xs[0]);
     let y_of = |speed: f64| bottom - (bottom - top) * speed / ys[ys.len() - 1];
     let title = panel.title.replace('&', "&amp;").replace('<', "&lt;");
     let mut svg = format!("<text x='{left}' y='22' font-size='14' font-weight='bold'>{title}</text>\n");
