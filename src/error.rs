@@ -210,11 +210,21 @@ impl Error {
     pub(crate) fn duplicate(&self) -> Self {
         match self {
             Self::Io { operation, path, cause } => {
-                Self::io(operation, path, io::Error::new(cause.kind(), cause.to_string()))
+                let by_number = cause.raw_os_error().map(io::Error::from_raw_os_error);
+                let by_text = || io::Error::new(cause.kind(), cause.to_string());
+                Self::io(operation, path, by_number.unwrap_or_else(by_text))
             }
             Self::Corrupt { path, offset, reason } => Self::corrupt(path, *offset, reason),
             Self::NotAStore { path, reason } => Self::NotAStore { path: path.clone(), reason },
             Self::Closed { path } => Self::Closed { path: path.clone() },
+            Self::Stale { path } => Self::Stale { path: path.clone() },
+            Self::UnknownCodec { name, remedy } => {
+                Self::UnknownCodec { name: name.clone(), remedy: remedy.clone() }
+            }
+            &Self::NewerFormat { ref path, version, features } => {
+                Self::NewerFormat { path: path.clone(), version, features }
+            }
+            &Self::TooLarge { what, len, limit } => Self::TooLarge { what, len, limit },
             other => Self::External(other.to_string().into()),
         }
     }

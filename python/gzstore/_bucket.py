@@ -4,7 +4,6 @@ import os
 import re
 from datetime import datetime
 from typing import Any
-from urllib.parse import unquote
 
 from ._native import Options
 from .errors import ArgumentError
@@ -23,7 +22,9 @@ def resolve(path: Path) -> str:
     """A URL of object storage, or else an absolute path."""
     text = os.fspath(path)
     if local := re.match(r"file:(?://)?(/.*)", text, re.DOTALL):
-        return unquote(local[1])
+        from urllib.request import url2pathname
+
+        return url2pathname(local[1])
     # Not abspath, which would take "link/.." for the link's own folder.
     return text.rstrip("/") if is_url(text) else os.path.join(os.getcwd(), text)
 

@@ -37,6 +37,8 @@ def _warn_of_rejections(summary: Summary) -> Summary:
     if summary["rejected"]:
         first = summary["rejections"][:1] or ["they lie in damaged ranges, which verify() names"]
         warnings.warn(f"{summary['rejected']} inputs were rejected: {first[0]}", stacklevel=3)
+    for caution in summary["cautions"][:1]:
+        warnings.warn(f"not all of the export will read as JSON in other tools: {caution}", stacklevel=3)
     return summary
 
 
@@ -99,7 +101,8 @@ class _Reads(Reader, Mapping[Any, bytes]):
     ) -> Summary:
         """Writes records into a new or empty folder as `gzstore export` does, and returns the counts.
 
-        It warns of any that are rejected. The result's "rejections" names the first hundred.
+        It warns of any that are rejected, or that Spark or DuckDB will misread. The result's "rejections"
+        and "cautions" name the first hundred.
         """
         folder = None if is_url(self.path) else self.path
         summary = _native.export(self, folder, out, format, codec, records_per_file, prefix, since, before)

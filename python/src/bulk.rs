@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use gzstore::pipeline::{Dump, Field, FileTree, Files, Newest, OutputFormat, Pipeline};
-use gzstore::pipeline::{RollingFiles, Selection, Source, Summary};
+use gzstore::pipeline::{Dump, FileTree, Files, Newest, OutputFormat, Pipeline};
+use gzstore::pipeline::{Rejection, RollingFiles, Selection, Source, Summary};
 use gzstore::{CodecFactory, Error, Progress};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -16,16 +16,23 @@ use crate::writer::{Writer, store};
 /// How many rejections a summary names.
 const MAX_NAMED: usize = 100;
 
-fn watched<'a>(source: Source, progress: &Progress, named: &'a mut Vec<String>) -> Pipeline<'a> {
-    Pipeline::new(source).progress(progress).on_rejection(|rejection| {
-        named.extend((named.len() < MAX_NAMED).then(|| rejection.to_string()));
-    })
+/// The first records that were rejected, and the first that other tools will misread.
+type Named = [Vec<String>; 2];
+
+fn watched<'a>(source: Source, progress: &Progress, named: &'a mut Named) -> Pipeline<'a> {
+    let name = |list: &'a mut Vec<String>| {
+        move |it: Rejection| list.extend((list.len() < MAX_NAMED).then(|| it.to_string()))
+    };
+    let [rejections, cautions] = named;
+    Pipeline::new(source).progress(progress).on_rejection(name(rejections)).on_caution(name(cautions))
 }
 
-fn report(py: Python<'_>, summary: Summary, named: Vec<String>) -> PyResult<Bound<'_, PyDict>> {
-    Ok(
-        fields!(py, summary, [stored, replaced, skipped, refreshed, rejected, left_out, bytes], "rejections": named),
-    )
+fn report(py: Python<'_>, summary: Summary, named: Named) -> PyResult<Bound<'_, PyDict>> {
+    let [rejections, cautions] = named;
+    Ok(fields!(
+        py, summary, [stored, replaced, skipped, refreshed, rejected, left_out, bytes],
+        "rejections": rejections, "cautions": cautions
+    ))
 }
 
 /// See `Store.ingest`.
@@ -42,17 +49,17 @@ pub fn ingest<'py>(
     minify: bool,
     skip_existing: bool,
 ) -> PyResult<Bound<'py, PyDict>> {
-    let (store, mut named, codecs) = (store(writer)?, Vec::new(), CodecFactory::new());
+    let (store, mut named, codecs) = (store(writer)?, Named::default(), CodecFactory::new());
     let summary = long(writer.py(), |progress| {
         let files = glob.into_iter().try_fold(Files::new(&source).exclude(&folder), Files::glob)?;
         let records = match (format, key_field) {
             (None, None) => Source::files(files),
             (None, Some(field)) => Source::json_lines(files, field, codecs),
-            (Some("warc"), None) => Source::warc(files, codecs),
+            (Some("warc"), None) if !minify && !skip_existing => Source::warc(files, codecs),
             (Some("dump"), None) if glob.is_none() => Source::dump(&source, codecs),
             _ => {
                 let rule =
-                    "format is \"warc\" or \"dump\" and takes no key_field, and a dump no glob";
+                    "format is \"warc\" or \"dump\" and takes no key_field; a dump takes no glob, and WARC neither minify nor skip_existing";
                 Err(Error::InvalidArgument(rule.into()))
             }
         }?;
@@ -84,7 +91,7 @@ pub fn export<'py>(
     since: Option<Time>,
     before: Option<Time>,
 ) -> PyResult<Bound<'py, PyDict>> {
-    let (snapshot, mut named) = (reader.snapshot(py)?, Vec::new());
+    let (snapshot, mut named) = (reader.snapshot(py)?, Named::default());
     let selection = selection(&prefix);
     let selection = since.map(|time| time.0).into_iter().fold(selection, Selection::since);
     let selection = before.map(|time| time.0).into_iter().fold(selection, Selection::before);
@@ -97,10 +104,9 @@ pub fn export<'py>(
             let files = RollingFiles::create(&out, records_per_file, codec)?;
             folder.iter().try_fold(files, RollingFiles::private_like)
         };
-        let rows = OutputFormat::Rows(vec![Field::Key, Field::Value, Field::Metadata, Field::Time]);
         let mut summary = match format {
-            "rows" => pipeline.run(files()?.format(rows)),
-            "json" => pipeline.minify_json().run(files()?.format(OutputFormat::Json)),
+            "rows" => pipeline.run(files()?.format(OutputFormat::all_fields())),
+            "json" => pipeline.run(files()?.format(OutputFormat::Json)),
             "dump" => pipeline.run(Dump::new(files()?)),
             "warc" if is_plain => pipeline.run(files()?.format(OutputFormat::Warc)),
             "files" if is_plain => pipeline

@@ -13,7 +13,7 @@ cargo fmt --check
 cargo clippy --quiet -- -D warnings
 maturin build --quiet --out "$scratch/wheels"
 pip install --quiet --disable-pip-version-check "$scratch"/wheels/*.whl
-ruff check --no-cache --config pyproject.toml . ../benches/{cluster,dumps,from_python}.py \
+ruff check --no-cache --config pyproject.toml . ../benches/{cluster,dumps,features,from_python}.py \
   ../tests/interop/{conftest,local_s3,test_buckets,test_spark,test_warc}.py
 mypy --cache-dir "$scratch/cache" gzstore
 pytest -q -p no:cacheprovider tests

@@ -130,8 +130,7 @@ pub fn for_each_part(
             Some(parts) => file.or_corrupt(offset, parts.read()?.ok_or(CUT))?,
             None => file.block(offset, likely_len(address))?,
         };
-        let mut records = file.or_corrupt(offset, Records::of(&block))?;
-        file.or_corrupt(offset, seek(&mut records, key, address, value_offset))?;
+        let mut records = find(file, &block, key, address, value_offset)?;
         visit(&mut Body::new(file, &block, &mut buffer)?, &mut records)?;
         if !records.current.has_more() {
             return Ok(());

@@ -1,6 +1,7 @@
 //! gzip and zlib. Streams go through flate2, and blocks straight through sirocco.
 
-use std::io;
+use std::cell::RefCell;
+use std::io::{self, Write};
 use std::sync::Arc;
 
 use flate2::Compression;
@@ -152,14 +153,38 @@ impl Compressor for DeflateCompressor {
         let eased = u8::from(self.level == DEFAULT_LEVEL && input.len() < SHORT_BLOCK_LEN);
         let create = || Encoder::new(Format::Deflate, Level::new(self.level - eased));
         let encoder = self.encoders[usize::from(eased)].get_or_insert_with(create);
-        append_with(output, compress_bound(Format::Deflate, input.len()), |room| {
-            let progress = encoder.compress(input, room, Flush::Finish);
-            if !progress.done {
-                return Err(invalid("the output passed its bound"));
-            }
-            Ok(progress.output.len())
-        })
+        encode(encoder, Format::Deflate, input, output)
     }
+}
+
+fn encode(
+    encoder: &mut Encoder,
+    format: Format,
+    input: &[u8],
+    output: &mut Vec<u8>,
+) -> io::Result<()> {
+    append_with(output, compress_bound(format, input.len()), |room| {
+        let progress = encoder.compress(input, room, Flush::Finish);
+        if !progress.done {
+            return Err(invalid("the output passed its bound"));
+        }
+        Ok(progress.output.len())
+    })
+}
+
+/// Appends a whole gzip member. Setting up an encoder costs more than a short input does, so each thread
+/// keeps one.
+pub(crate) fn gzip_member(input: &[u8], output: &mut Vec<u8>) -> io::Result<()> {
+    thread_local! {
+        static ENCODER: RefCell<Encoder> = Encoder::new(Format::Gzip, Level::new(DEFAULT_LEVEL)).into();
+    }
+    let reuse =
+        |kept: &RefCell<Encoder>| encode(&mut kept.borrow_mut(), Format::Gzip, input, output);
+    // For a long input, room for the worst case would be a waste.
+    (input.len() <= 4 << 20).then(|| ENCODER.try_with(reuse).ok()).flatten().unwrap_or_else(|| {
+        let mut stream = GzipCodec::default().create_output_stream(Box::new(output))?;
+        stream.write_all(input).and_then(|()| stream.finish())
+    })
 }
 
 struct DeflateDecompressor(Decoder);

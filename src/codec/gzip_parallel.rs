@@ -8,11 +8,11 @@ use sirocco::deflate::{Encoder, Flush, Level, compress_bound};
 
 use super::{CompressionOutputStream, Output, OutputStream, append_with, invalid};
 use crate::error::{Error, Result};
+use crate::format::block::PLAIN_GZIP_HEADER;
 use crate::threads::{InOrder, Pool};
 
 /// No match reaches across pieces, which at this length costs under a hundredth of the size.
 const PIECE_LEN: usize = 1 << 20;
-const HEADER: &[u8] = b"\x1f\x8b\x08\0\0\0\0\0\0\xff";
 const LAST_EMPTY_BLOCK: &[u8] = b"\x03\0";
 /// What ending a piece on a byte's boundary may add.
 const FLUSH_ROOM: usize = 16;
@@ -32,7 +32,7 @@ struct ParallelGzip<'a> {
 }
 
 pub fn create(mut output: Output<'_>, level: u8, threads: usize) -> io::Result<OutputStream<'_>> {
-    output.write_all(HEADER)?;
+    output.write_all(PLAIN_GZIP_HEADER)?;
     Ok(Box::new(ParallelGzip {
         output,
         level,

@@ -32,6 +32,7 @@ use std::sync::Arc;
 
 #[cfg(feature = "bzip2")]
 pub use self::bzip2::Bzip2Codec;
+pub(crate) use self::deflate::gzip_member;
 pub use self::deflate::{DeflateCodec, GzipCodec};
 pub use self::factory::CodecFactory;
 #[cfg(feature = "lz4")]
@@ -175,7 +176,7 @@ pub trait Compressor: Send {
     /// Appends the compressed form of `input`, which is 1 byte to 4 MiB long, to `output`.
     ///
     /// # Errors
-    /// If the codec fails. The store then takes no more writes until it is reopened.
+    /// If the codec fails.
     fn compress(&mut self, input: &[u8], output: &mut Vec<u8>) -> io::Result<()>;
 }
 

@@ -43,29 +43,30 @@ pub fn joined<'a, D: Read + Send + 'a>(
     start: fn(BufReader<Input<'a>>) -> D,
     end: fn(D) -> BufReader<Input<'a>>,
 ) -> Input<'a> {
-    Box::new(Joined { decoder: Some(start(input)), start, end })
+    Box::new(Joined { decoder: Some(start(input)), between: None, start, end })
 }
 
 struct Joined<R, D> {
     decoder: Option<D>,
+    /// The input after the end of a stream, until more of it has come.
+    between: Option<R>,
     start: fn(R) -> D,
     end: fn(D) -> R,
 }
 
 impl<R: BufRead, D: Read> Read for Joined<R, D> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while let Some(decoder) = &mut self.decoder {
+        loop {
+            if self.between.as_mut().map(at_end).transpose()? == Some(false) {
+                self.decoder = self.between.take().map(self.start);
+            }
+            let Some(decoder) = &mut self.decoder else { return Ok(0) };
             let count = decoder.read(buffer)?;
             if count > 0 || buffer.is_empty() {
                 return Ok(count);
             }
-            if let Some(mut input) = self.decoder.take().map(self.end)
-                && !at_end(&mut input)?
-            {
-                self.decoder = Some((self.start)(input));
-            }
+            self.between = self.decoder.take().map(self.end);
         }
-        Ok(0)
     }
 }
 

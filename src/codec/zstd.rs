@@ -25,12 +25,13 @@ const SHORT_FRAME_LEN: usize = 4 << 10;
 pub struct ZstdCodec(i32);
 
 impl ZstdCodec {
-    /// zstd at a level from -7 (fastest) to 22 (smallest).
+    /// zstd at a level from -7 (fastest) to 22 (smallest). As in zstd itself, 0 means the default, 3.
     ///
     /// # Errors
     /// [`Error::InvalidArgument`](crate::Error::InvalidArgument) for any other level.
     pub fn new(level: i32) -> Result<Self> {
-        check_level("zstd", level, -7..=22).map(Self)
+        check_level("zstd", level, -7..=22)
+            .map(|level| Self(if level == 0 { DEFAULT_LEVEL } else { level }))
     }
 }
 

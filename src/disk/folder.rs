@@ -120,7 +120,7 @@ impl Disk {
         let (fs, folder_lock) = self.0.fs.hold(self.root()).map_err(|cause| self.refused(cause))?;
         let disk = Self::new(fs, self.root(), self.0.memory_maps)?;
         disk.restrict_to(self.0.allowed_mode.load(Relaxed));
-        // The file's lock is for release 0.1, which knows no other.
+        // The file's lock is the only one on Windows, and the only one that release 0.1 knows.
         let take = |file: &File| file.raw.lock().map_err(|cause| self.refused(cause));
         let file = match disk.open(Folder::Root, names::LOCK).none_if_missing()? {
             Some(file) => file,

@@ -77,7 +77,7 @@ impl Map {
     }
 
     /// Asks for `range` to be read in one go, rather than a page at each fault.
-    #[cfg_attr(not(unix), allow(unused_variables))]
+    #[cfg_attr(not(unix), allow(unused_variables, clippy::match_single_binding))]
     pub fn prefetch(&self, range: Range<usize>) {
         match self {
             #[cfg(unix)]

@@ -45,7 +45,7 @@ pub struct FileStatus {
 }
 
 impl FileStatus {
-    /// Of a file that is on no disk.
+    /// Of a file of which no more is known.
     pub fn of_len(len: u64) -> Self {
         Self { len, mode: 0o777, ..Self::default() }
     }

@@ -12,7 +12,7 @@ pub const MAX_BODY_LEN: usize = 2 * MAX_PLAIN_LEN;
 /// The longest directory in a gzip member. DuckDB refuses a longer extra field.
 pub const MAX_GZIP_DIRECTORY_LEN: usize = 32_743;
 /// The longest directory in a skippable frame, which may hold a dictionary.
-pub const MAX_DIRECTORY_LEN: usize = 2 << 20;
+const MAX_DIRECTORY_LEN: usize = 2 << 20;
 /// Enough bytes to learn the length of any block's directory.
 pub const MAX_ENVELOPE_LEN: usize = 17;
 

@@ -17,7 +17,7 @@ use super::{take_item, take_list};
 
 pub const MAGIC: &[u8] = b"gzstore\n";
 /// The magic, the version and the features.
-pub const PREAMBLE_LEN: usize = MAGIC.len() + 8;
+const PREAMBLE_LEN: usize = MAGIC.len() + 8;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Manifest {

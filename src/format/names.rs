@@ -110,7 +110,7 @@ pub fn run(id: u64) -> String {
 }
 
 pub fn parse_run(text: &str) -> Option<u64> {
-    u64::from_str_radix(text.strip_suffix(".idx")?, 16).ok()
+    u64::from_str_radix(text.strip_suffix(".idx")?, 16).ok().filter(|&id| run(id) == text)
 }
 
 /// A segment until its commit. It lies in `segments/`, which may be a file system of its own, under
@@ -120,8 +120,13 @@ pub fn draft(segment_id: u64) -> String {
 }
 
 pub fn is_draft(text: &str) -> bool {
-    let id = text.strip_suffix(".draft").map(|id| id.trim_start_matches('.'));
+    let id = text.strip_suffix(".draft").map(|id| id.strip_prefix('.').unwrap_or(id));
     id.is_some_and(|id| id.len() == 16 && u64::from_str_radix(id, 16).is_ok())
+}
+
+/// A folder that has only such names counts as empty.
+pub fn is_made_by_the_system(text: &str) -> bool {
+    ["lost+found", ".DS_Store"].contains(&text)
 }
 
 #[cfg(test)]

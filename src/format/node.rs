@@ -316,7 +316,7 @@ impl Footer {
         let mut root = || {
             let extent = Extent { offset: input.u64()?, len: input.u64()? };
             let (height, layout) = (input.u32()?.into(), input.u32()?);
-            require(height <= MAX_HEIGHT && extent.offset <= offset, MALFORMED)?;
+            require(height <= MAX_HEIGHT && extent.offset.max(extent.len) <= offset, MALFORMED)?;
             Parsed::Ok((Root { extent, height }, layout))
         };
         let ((keys, layout), (filters, _)) = (root()?, root()?);

@@ -2,7 +2,7 @@
 
 use std::sync::mpsc::{self, Receiver, Sender};
 
-use super::record::Item;
+use super::item::Item;
 use super::source::Producer;
 use crate::error::Error;
 use crate::threads::spawn;

@@ -8,6 +8,7 @@ use serde::Deserializer;
 use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
+use super::json_quirks::Quirks;
 use super::json_scanner::find_special;
 use super::reject::{rejected, unreadable};
 use crate::error::{Error, Result};
@@ -36,12 +37,12 @@ fn text(bytes: &[u8]) -> Result<&str> {
 }
 
 /// Checks a document and minifies it in place.
-pub fn minify(bytes: &mut Vec<u8>) -> Result<()> {
+pub fn minify(bytes: &mut Vec<u8>, quirks: Option<&mut Quirks>) -> Result<()> {
     if bytes.starts_with(BOM) {
         bytes.drain(..BOM.len());
     }
     serde_json::from_str::<IgnoredAny>(text(bytes)?).map_err(not_a_document)?;
-    let len = Minifier::default().strip(bytes);
+    let len = Minifier::default().strip(bytes, quirks);
     bytes.truncate(len);
     Ok(())
 }
@@ -104,17 +105,23 @@ struct Minifier {
 
 impl Minifier {
     /// Moves the bytes that matter to the front, and returns their number.
-    fn strip(&mut self, bytes: &mut [u8]) -> usize {
+    fn strip(&mut self, bytes: &mut [u8], mut quirks: Option<&mut Quirks>) -> usize {
         // The bytes from `start` to `at` are kept, and move in one piece when white space comes.
         let (mut kept, mut start, mut at) = (0, 0, 0);
         while let Some(&byte) = bytes.get(at) {
             if std::mem::take(&mut self.escaped) {
+                quirks.iter_mut().for_each(|quirks| quirks.escape(byte));
                 at += 1;
             } else if self.in_string {
-                let Some(plain) = find_special(&bytes[at..]) else { break };
-                self.escaped = bytes[at + plain] == b'\\';
-                (self.in_string, at) = (self.escaped, at + plain + 1);
+                let found = find_special(&bytes[at..]);
+                let end = found.map_or(bytes.len(), |plain| at + plain);
+                quirks.iter_mut().for_each(|quirks| quirks.text(&bytes[at..end]));
+                let Some(&special) = bytes.get(end) else { break };
+                self.escaped = special == b'\\';
+                (self.in_string, at) = (self.escaped, end + 1);
+                quirks.iter_mut().filter(|_| !self.escaped).for_each(|quirks| quirks.end_string());
             } else if byte > b' ' {
+                quirks.iter_mut().for_each(|quirks| quirks.token(byte));
                 (self.in_string, at) = (byte == b'"', at + 1);
             } else {
                 // In valid JSON, only white space is this low outside a string.
@@ -130,20 +137,20 @@ impl Minifier {
 }
 
 /// A checked document, minified as it is read.
-pub struct Minified<R>(BufReader<R>, Minifier);
+pub struct Minified<'a, R>(BufReader<R>, Minifier, Option<&'a mut Quirks>);
 
-impl<R: Read> Minified<R> {
-    pub fn new(input: R) -> io::Result<Self> {
+impl<'a, R: Read> Minified<'a, R> {
+    pub fn new(input: R, quirks: Option<&'a mut Quirks>) -> io::Result<Self> {
         let mut input = BufReader::new(input);
-        skip_bom(&mut input).map(|()| Self(input, Minifier::default()))
+        skip_bom(&mut input).map(|()| Self(input, Minifier::default(), quirks))
     }
 }
 
-impl<R: Read> Read for Minified<R> {
+impl<R: Read> Read for Minified<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
             let count = self.0.read(buffer)?;
-            let kept = self.1.strip(&mut buffer[..count]);
+            let kept = self.1.strip(&mut buffer[..count], self.2.as_deref_mut());
             if kept > 0 || count == 0 {
                 return Ok(kept);
             }
@@ -188,7 +195,7 @@ pub fn for_each_member<'a>(line: &'a [u8], visit: impl FnMut(&'a str, &'a str)) 
 pub fn put_on_one_line(document: &mut Vec<u8>) {
     let Some(first) = memchr::memchr2(b'\n', b'\r', document) else { return };
     if document[first..].contains(&b'\n') {
-        let len = Minifier::default().strip(document);
+        let len = Minifier::default().strip(document, None);
         return document.truncate(len);
     }
     document[first..].iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b' ');
@@ -238,6 +245,36 @@ mod tests {
     use super::*;
 
     #[test]
+    fn quirks_are_found_wherever_a_read_ends() {
+        let nested = |depth| "[".repeat(depth) + &"]".repeat(depth);
+        let cases = [
+            (r#"{"a":"\ud83d\ude00 \\ud800","b":["a","a",{"a":{},"b":"b"}], "a\n":1}"#.into(), ""),
+            (format!("[{},{}]", nested(127), "9".repeat(1000)), ""),
+            (r#"{"a":1,"b":{"c":[]},"a":2}"#.into(), "repeats"),
+            (r#"[{},{"b":{"a":1, "a":1}}]"#.into(), "repeats"),
+            (r#""\ud83d""#.into(), "has half"),
+            (r#""\ud83dx\ude00""#.into(), "has half"),
+            (r#""\ud83d\n""#.into(), "has half"),
+            (r#"{"\uDE00":1}"#.into(), "has half"),
+            (nested(129), "nests"),
+            ("9".repeat(1001), "has a number"),
+        ];
+        for ((text, expected), step) in
+            cases.iter().flat_map(|case| [1, 3, 9999].map(|n| (case, n)))
+        {
+            let (mut minifier, mut quirks) = (Minifier::default(), Quirks::default());
+            for piece in text.clone().into_bytes().chunks_mut(step) {
+                minifier.strip(piece, Some(&mut quirks));
+            }
+            let found = quirks.found.unwrap_or("");
+            assert!(
+                found.starts_with(expected) && found.is_empty() == expected.is_empty(),
+                "{text}"
+            );
+        }
+    }
+
+    #[test]
     fn white_space_goes_only_outside_strings_wherever_a_read_ends() {
         let mut random = fastrand::Rng::with_seed(0);
         for _ in 0..2000 {
@@ -249,10 +286,10 @@ mod tests {
             let (mut pretty, compact) = (format!(" {value:#}\r\n").into_bytes(), value.to_string());
             let (mut minifier, mut streamed) = (Minifier::default(), Vec::new());
             for piece in pretty.clone().chunks_mut(random.usize(1..40)) {
-                let kept = minifier.strip(piece);
+                let kept = minifier.strip(piece, None);
                 streamed.extend_from_slice(&piece[..kept]);
             }
-            minify(&mut pretty).unwrap();
+            minify(&mut pretty, None).unwrap();
             assert_eq!([text(&pretty).unwrap(), text(&streamed).unwrap()], [&compact; 2]);
         }
     }

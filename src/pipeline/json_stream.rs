@@ -8,9 +8,11 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::input::{Lookahead, Text};
+use super::item::Item;
 use super::json::BOM;
 use super::json_scanner::{Scanner, Stop};
-use super::record::{Item, Origin, Record};
+use super::record::Record;
+use super::reject::Origin;
 use super::source::Emit;
 use crate::error::Result;
 

@@ -34,8 +34,10 @@ mod dump;
 mod feed;
 mod grep;
 mod input;
+mod item;
 mod json;
 mod json_key;
+mod json_quirks;
 mod json_scanner;
 mod json_stream;
 mod key_table;
@@ -63,7 +65,8 @@ pub use grep::Grep;
 pub use input::Files;
 pub use json::json_member;
 pub use output::{Field, OutputFormat, Writer};
-pub use record::{Record, Rejection, Value};
+pub use record::{Record, Value};
+pub use reject::Rejection;
 pub use rolling::RollingFiles;
 pub use run::{Pipeline, Summary};
 pub use selection::Selection;
@@ -72,4 +75,5 @@ pub use source::Source;
 pub use time::{format_time, parse_time};
 pub use tree::FileTree;
 #[cfg(feature = "warc")]
+#[doc(hidden)]
 pub use warc::Revisit;

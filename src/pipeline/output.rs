@@ -7,7 +7,8 @@ use base64::prelude::BASE64_STANDARD;
 use base64::write::EncoderWriter;
 
 use super::json::{Utf8Checker, json_member};
-use super::record::{Record, Value};
+use super::json_quirks::{MAX_ROW_LEN, NO_OBJECT, Quirks, TOO_LONG};
+use super::record::{Record, Rendered, Value};
 use super::reject::rejected_if_damaged;
 use super::sink::{Sink, Written};
 use super::time::format_time;
@@ -34,6 +35,11 @@ pub enum OutputFormat {
     Warc,
 }
 
+/// Lets the workers write a sink's lines. It cannot be named outside the crate, so no other sink is
+/// handed a record whose value has gone into its line.
+#[derive(Debug)]
+pub struct FormatOf(pub(super) OutputFormat);
+
 /// A field of [`OutputFormat::Rows`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -59,6 +65,38 @@ pub(super) struct Line<'a> {
 }
 
 impl OutputFormat {
+    /// [`Self::Rows`] with all four fields.
+    pub fn all_fields() -> Self {
+        Self::Rows(vec![Field::Key, Field::Value, Field::Metadata, Field::Time])
+    }
+
+    /// Does all that can be done before the record's turn, and says why other tools will misread it.
+    pub(super) fn prepare(&self, mut record: Record) -> Result<(Record, Option<&'static str>)> {
+        let mut caution = None;
+        if matches!(self, Self::Json | Self::JsonWithKey) {
+            let mut quirks = Quirks::default();
+            record.value.minify(Some(&mut quirks))?;
+            let is_bare = *self == Self::Json && quirks.first_token != Some(b'{');
+            caution = quirks.found.or(is_bare.then_some(NO_OBJECT));
+        }
+        let value_len = record.value.size_hint();
+        if self.has_value() && self.extension() == ".jsonl" && *self != Self::Dump {
+            caution = caution.or((value_len > MAX_ROW_LEN).then_some(TOO_LONG));
+        }
+        if record.value.as_bytes().is_some() && !matches!(self, Self::Json | Self::JsonWithKey) {
+            let line = self.check(record)?;
+            let mut bytes = Vec::with_capacity(value_len as usize / 8 * 9 + 256);
+            line.write(&mut bytes)?;
+            let rendered = Some(Box::new(Rendered { bytes, value_len }));
+            record = Record { value: Vec::new().into(), rendered, ..line.record };
+        }
+        Ok((record, caution))
+    }
+
+    fn has_value(&self) -> bool {
+        !matches!(self, Self::Rows(fields) if !fields.contains(&Field::Value))
+    }
+
     /// With its dot, and without that of any codec.
     pub(super) fn extension(&self) -> &'static str {
         match self {
@@ -71,14 +109,13 @@ impl OutputFormat {
     pub(super) fn check(&self, mut record: Record) -> Result<Line<'_>> {
         let mut is_text = false;
         #[cfg(feature = "warc")]
-        if *self == Self::Warc {
+        if *self == Self::Warc && record.rendered.is_none() {
             let warc = Some(super::warc::Prepared::new(&record)?);
             return Ok(Line { format: self, record, is_text, warc });
         }
-        let has_value = !matches!(self, Self::Rows(fields) if !fields.contains(&Field::Value));
         if matches!(self, Self::Json | Self::JsonWithKey) {
             record = record.minify_json()?;
-        } else if has_value && record.value.as_bytes().is_none() {
+        } else if self.has_value() && record.value.as_bytes().is_none() {
             let mut checker = Utf8Checker::new(record.value.reader()?);
             io::copy(&mut checker, &mut io::sink())
                 .map_err(|cause| rejected_if_damaged(cause, Error::from))?;
@@ -96,7 +133,10 @@ impl OutputFormat {
 
 impl Line<'_> {
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
-        let Record { key, value, .. } = &self.record;
+        let Record { key, value, rendered, .. } = &self.record;
+        if let Some(rendered) = rendered {
+            return out.write_all(&rendered.bytes);
+        }
         match self.format {
             OutputFormat::Json => copy(value, out)?,
             OutputFormat::JsonWithKey => {
@@ -203,6 +243,10 @@ impl<W: Write> Sink for Writer<W> {
     fn write(&mut self, record: Record) -> Result<Written> {
         self.1.check(record)?.write(&mut self.0)?;
         Ok(Written::New)
+    }
+
+    fn output_format(&self) -> Option<FormatOf> {
+        Some(FormatOf(self.1.clone()))
     }
 
     fn finish(&mut self) -> Result<()> {

@@ -1,23 +1,21 @@
-//! What flows through a pipeline.
+//! A record, and its value wherever that lies.
 
 use std::fmt;
 use std::fs::File;
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::io::{self, Read};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use super::json;
-use super::reject::unreadable;
+use super::json_quirks::Quirks;
+use super::reject::{Origin, unreadable};
 use super::scratch::Spooled;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::store::Entry;
 
 /// A longer value stays where it is until the sink streams it.
 pub const MAX_LOADED_LEN: u64 = 4 << 20;
-/// What an item weighs beside its bytes, so that a queue of empty ones is bounded too.
-const RECORD_OVERHEAD: usize = 256;
-const REJECTION_WEIGHT: usize = 512;
 
 /// A key and a value, with what a store keeps beside them.
 #[derive(Clone, Debug)]
@@ -31,6 +29,8 @@ pub struct Record {
     /// The write time to store, or `None` for the time of the write.
     pub time: Option<SystemTime>,
     pub(super) origin: Origin,
+    /// What a worker has made of it for the sink. The value is then gone.
+    pub(super) rendered: Option<Box<Rendered>>,
 }
 
 impl Record {
@@ -42,6 +42,7 @@ impl Record {
             metadata: Vec::new(),
             time: None,
             origin: Origin::Key,
+            rendered: None,
         }
     }
 
@@ -49,25 +50,22 @@ impl Record {
     /// Numbers, escapes and the order of keys stay as written, and a long value is not loaded.
     ///
     /// # Errors
-    /// [`Error::Rejected`], with the line and column, if it is not JSON in UTF-8.
+    /// [`Error::Rejected`](crate::Error::Rejected), with the line and column, if it is not JSON in UTF-8.
     pub fn minify_json(mut self) -> Result<Self> {
-        if !self.value.minified {
-            match &mut self.value.content {
-                Content::Bytes(bytes) => json::minify(bytes)?,
-                _ => json::check_stream(self.value.reader()?)?,
-            }
-            self.value.minified = true;
+        if self.value.minified_len.is_none() {
+            self.value.minify(None)?;
         }
         Ok(self)
     }
 
-    /// Brings a short value into memory.
+    /// Brings a short value into memory, unless its source has found no room for it there.
     pub(super) fn load(&mut self) -> Result<()> {
         if let Content::Stored(entry) = &self.value.content {
             let stat = entry.stat()?;
             (self.metadata, self.time) = (stat.metadata, Some(stat.time));
         }
-        if self.value.size_hint() <= MAX_LOADED_LEN {
+        let is_spooled = matches!(self.value.content, Content::Spooled(_));
+        if self.value.size_hint() <= MAX_LOADED_LEN && !is_spooled {
             self.value = std::mem::replace(&mut self.value, Vec::new().into()).into_bytes()?.into();
         }
         Ok(())
@@ -84,12 +82,19 @@ impl Record {
     }
 }
 
+/// A record in an [`OutputFormat`](super::OutputFormat).
+#[derive(Clone, Debug)]
+pub(super) struct Rendered {
+    pub bytes: Vec<u8>,
+    pub value_len: u64,
+}
+
 /// A value in memory, or a long one that is still in its file or store.
 #[derive(Clone)]
 pub struct Value {
     pub(super) content: Content,
-    /// It is known to be JSON, and reads as one line.
-    minified: bool,
+    /// It is known to be JSON, and reads as one line of this length.
+    minified_len: Option<u64>,
 }
 
 #[derive(Clone)]
@@ -102,7 +107,21 @@ pub(super) enum Content {
 
 impl Value {
     pub(super) fn new(content: Content) -> Self {
-        Self { content, minified: false }
+        Self { content, minified_len: None }
+    }
+
+    pub(super) fn minify(&mut self, quirks: Option<&mut Quirks>) -> Result<()> {
+        self.minified_len = Some(match &mut self.content {
+            Content::Bytes(bytes) => json::minify(bytes, quirks).map(|()| bytes.len() as u64)?,
+            _ => {
+                json::check_stream(self.reader()?)?;
+                let minified = json::Minified::new(self.reader()?, quirks);
+                minified
+                    .and_then(|mut it| io::copy(&mut it, &mut io::sink()))
+                    .map_err(unreadable)?
+            }
+        });
+        Ok(())
     }
 
     /// The rest of a value that is in memory or in a scratch file.
@@ -116,17 +135,18 @@ impl Value {
         self
     }
 
-    /// The length in bytes. For a value that is not in memory, it is the length at its source.
+    /// The length in bytes. For a value that is still in its file, it is the length that the file had.
     pub fn size_hint(&self) -> u64 {
-        match &self.content {
+        self.minified_len.unwrap_or_else(|| match &self.content {
             Content::Bytes(bytes) => bytes.len() as u64,
             Content::File(_, len) => *len,
             Content::Stored(entry) => entry.value_len(),
             Content::Spooled(value) => value.len(),
-        }
+        })
     }
 
-    /// The bytes, if they are in memory, which those of up to 4 MiB are.
+    /// The bytes, if they are in memory, which those of up to 4 MiB are, but for a WARC body of over
+    /// 256 KiB that was sent in a 32nd of its length.
     pub fn as_bytes(&self) -> Option<&[u8]> {
         if let Content::Bytes(bytes) = &self.content { Some(bytes) } else { None }
     }
@@ -134,11 +154,11 @@ impl Value {
     /// The bytes, read into memory whatever their length.
     ///
     /// # Errors
-    /// [`Error::Rejected`] if the file cannot be read, or the store's error.
+    /// [`Error::Rejected`](crate::Error::Rejected) if the file cannot be read, or the store's error.
     pub fn into_bytes(self) -> Result<Vec<u8>> {
         match self.content {
             Content::Bytes(bytes) => Ok(bytes),
-            Content::Stored(entry) if !self.minified => Ok(entry.into_pair()?.1),
+            Content::Stored(entry) if self.minified_len.is_none() => Ok(entry.into_pair()?.1),
             _ => {
                 let mut bytes = Vec::with_capacity(self.size_hint().min(MAX_LOADED_LEN) as usize);
                 self.reader()?.read_to_end(&mut bytes).map_err(unreadable)?;
@@ -150,7 +170,7 @@ impl Value {
     /// The bytes as a stream, from their start.
     ///
     /// # Errors
-    /// [`Error::Rejected`] if the file cannot be opened.
+    /// [`Error::Rejected`](crate::Error::Rejected) if the file cannot be opened.
     pub fn reader(&self) -> Result<Box<dyn Read + Send + '_>> {
         let source: Box<dyn Read + Send> = match &self.content {
             Content::Bytes(bytes) => return Ok(Box::new(&bytes[..])),
@@ -158,8 +178,8 @@ impl Value {
             Content::Stored(entry) => Box::new(entry.clone().into_reader()),
             Content::Spooled(value) => Box::new(value.clone()),
         };
-        Ok(if self.minified {
-            Box::new(json::Minified::new(source).map_err(unreadable)?)
+        Ok(if self.minified_len.is_some() {
+            Box::new(json::Minified::new(source, None).map_err(unreadable)?)
         } else {
             source
         })
@@ -175,122 +195,5 @@ impl<T: Into<Vec<u8>>> From<T> for Value {
 impl fmt::Debug for Value {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Value").field("size_hint", &self.size_hint()).finish_non_exhaustive()
-    }
-}
-
-/// Where a record came from.
-#[derive(Clone, Debug)]
-pub(super) enum Origin {
-    /// Nothing is known but the record's own key.
-    Key,
-    Named(Vec<u8>),
-    /// A file, or a record in one. Its key is there once that has been read.
-    File {
-        path: Arc<Path>,
-        line: Option<u64>,
-        offset: Option<u64>,
-        key: Option<Vec<u8>>,
-    },
-}
-
-impl Origin {
-    pub fn file(path: &Path) -> Self {
-        Self::File { path: path.into(), line: None, offset: None, key: None }
-    }
-
-    pub fn reject(self, reason: String) -> Rejection {
-        let bare = Rejection { path: None, line: None, offset: None, key: None, reason };
-        match self {
-            Self::Key => bare,
-            Self::Named(key) => Rejection { key: Some(key), ..bare },
-            Self::File { path, line, offset, key } => {
-                Rejection { path: Some(path.to_path_buf()), line, offset, key, ..bare }
-            }
-        }
-    }
-}
-
-/// An input that was left out, and why.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Rejection {
-    /// The file that it came from, if any.
-    pub path: Option<PathBuf>,
-    /// Its line there, counting from 1, if the file is JSON.
-    pub line: Option<u64>,
-    /// The number of bytes before it, for a WARC record or one of several on a line.
-    pub offset: Option<u64>,
-    /// Its key, unless it is a whole file or a line from which none could be read.
-    pub key: Option<Vec<u8>>,
-    /// The cause.
-    pub reason: String,
-}
-
-impl fmt::Display for Rejection {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (&self.path, self.line) {
-            (Some(path), Some(line)) => write!(f, "{}:{line}: ", path.display())?,
-            (Some(path), None) => write!(f, "{}: ", path.display())?,
-            (None, _) => {}
-        }
-        if let Some(offset) = self.offset {
-            write!(f, "byte {offset}: ")?;
-        }
-        if let Some(key) = &self.key {
-            write!(f, "key {:?}: ", String::from_utf8_lossy(&key[..key.len().min(2000)]))?;
-        }
-        f.write_str(&self.reason)
-    }
-}
-
-/// A record at some stage, or what became of it.
-pub(super) enum Item {
-    Record(Record),
-    /// A record whose key is still to be found in this field of its JSON.
-    Line(Record, Arc<str>),
-    /// A record whose key the store had before the run, with a hash of its value if that is needed.
-    Existing(Record, Option<u64>),
-    /// A record whose value is still the block of a WARC record.
-    #[cfg(feature = "warc")]
-    Capture(Record, Box<super::warc::Capture>),
-    #[cfg(feature = "warc")]
-    Revisit(Box<(super::warc::Revisit, super::warc::Retry)>),
-    Skipped,
-    /// An input of this kind, which holds no records.
-    LeftOut(&'static str),
-    Rejected(Rejection),
-    Failed(Error),
-}
-
-impl Item {
-    /// An error about one input lets the rest go on. Any other ends the run.
-    pub fn from_error(origin: Origin, error: Error) -> Self {
-        match error {
-            Error::Rejected(_) | Error::Corrupt { .. } | Error::TooLarge { .. } => {
-                Self::Rejected(origin.reject(error.to_string()))
-            }
-            fatal => Self::Failed(fatal),
-        }
-    }
-
-    /// The memory or scratch space that this takes once it is loaded.
-    pub fn weight(&self) -> usize {
-        let (record, growth) = match self {
-            Self::Record(record) | Self::Line(record, _) | Self::Existing(record, _) => (record, 0),
-            #[cfg(feature = "warc")]
-            Self::Capture(record, _) => {
-                (record, super::warc::Capture::weight(&record.value) + 1024)
-            }
-            _ => return REJECTION_WEIGHT,
-        };
-        let len = record.value.size_hint();
-        let held = match &record.value.content {
-            // Trimming and minifying shorten a value without freeing its memory.
-            Content::Bytes(bytes) => bytes.capacity(),
-            Content::File(..) | Content::Stored(_) if len > MAX_LOADED_LEN => 0,
-            // Anything this long fills a queue, and the cap keeps the sum from overflowing.
-            _ => len.min(1 << 30) as usize,
-        };
-        RECORD_OVERHEAD + record.key.len() + record.metadata.len() + held + growth
     }
 }

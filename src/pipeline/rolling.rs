@@ -6,7 +6,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::output::OutputFormat;
+use super::output::{FormatOf, OutputFormat};
 use super::record::Record;
 use super::sink::{Sink, Written};
 use super::staging::{self, Staging, Workspace};
@@ -155,6 +155,10 @@ impl Sink for RollingFiles {
         let format = self.format.clone();
         let line = format.check(record)?;
         self.write_with(|output| line.write(output))
+    }
+
+    fn output_format(&self) -> Option<FormatOf> {
+        Some(FormatOf(OutputFormat::clone(&self.format)))
     }
 
     fn finish(&mut self) -> Result<()> {

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 
-use super::record::{Item, Record, Rejection};
+use super::item::Item;
+use super::record::Record;
+use super::reject::Rejection;
 use super::resume::Resume;
 use super::scratch::Scratch;
 use super::sink::{Sink, UNMATCHED_REVISITS, Written};
@@ -24,6 +26,7 @@ pub struct Pipeline<'a> {
     existing: Option<Snapshot>,
     scratch_folder: PathBuf,
     on_rejection: Box<dyn FnMut(Rejection) + 'a>,
+    on_caution: Box<dyn FnMut(Rejection) + 'a>,
     threads: usize,
     progress: Progress,
 }
@@ -76,6 +79,7 @@ impl<'a> Pipeline<'a> {
             existing: None,
             scratch_folder: std::env::temp_dir(),
             on_rejection: Box::new(drop),
+            on_caution: Box::new(drop),
             threads: cores(),
             progress: Progress::new(),
         }
@@ -116,6 +120,12 @@ impl<'a> Pipeline<'a> {
         Self { on_rejection: Box::new(report), ..self }
     }
 
+    /// Is told likewise of each record that is written as JSON Lines, but that the JSON readers of Spark
+    /// or DuckDB refuse or misread, such as an array or one of over 16 MiB.
+    pub fn on_caution(self, report: impl FnMut(Rejection) + 'a) -> Self {
+        Self { on_caution: Box::new(report), ..self }
+    }
+
     /// How many threads read and transform, from 1 to 256. Default: one for each core.
     ///
     /// Where the system refuses a thread, the run goes on with fewer, or with none but the caller's.
@@ -141,6 +151,7 @@ impl<'a> Pipeline<'a> {
             existing,
             scratch_folder,
             mut on_rejection,
+            mut on_caution,
             threads,
             progress,
         } = self;
@@ -153,9 +164,12 @@ impl<'a> Pipeline<'a> {
             scratch: scratch.clone(),
             resume,
             transform,
+            format: sink.output_format().map(|format| format.0),
         };
         stages.run(source.into_producer(scratch), threads, |item| {
-            if let Some(rejection) = deliver(item, &mut sink, &mut summary, &progress)? {
+            if let Item::Caution(caution) = item {
+                on_caution(caution);
+            } else if let Some(rejection) = deliver(item, &mut sink, &mut summary, &progress)? {
                 summary.rejected += 1;
                 on_rejection(rejection);
             }
@@ -176,7 +190,9 @@ fn deliver(
     progress.advance(0)?;
     match item {
         Item::Record(record) | Item::Line(record, _) => {
-            let (origin, len) = (record.describe(), record.value.size_hint());
+            let rendered_len = record.rendered.as_ref().map(|rendered| rendered.value_len);
+            let (origin, len) =
+                (record.describe(), rendered_len.unwrap_or(record.value.size_hint()));
             progress.advance(len)?;
             match sink.write(record) {
                 Err(Error::Rejected(reason)) => return Ok(Some(origin.reject(reason))),
@@ -186,7 +202,7 @@ fn deliver(
         #[cfg(feature = "warc")]
         Item::Revisit(revisit) => {
             let (revisit, retry) = *revisit;
-            let origin = super::record::Origin::Named(revisit.key.clone());
+            let origin = super::reject::Origin::Named(revisit.key.clone());
             match sink.revisit(revisit) {
                 Err(error @ (Error::Rejected(_) | Error::TooLarge { .. })) => {
                     return Ok(Some(origin.reject(error.to_string())));
@@ -198,6 +214,7 @@ fn deliver(
         #[cfg(feature = "warc")]
         Item::Capture(..) => summary.skipped += 1,
         Item::Existing(..) | Item::Skipped => summary.skipped += 1,
+        Item::Caution(_) => {}
         Item::LeftOut(kind) => summary.leave_out(kind),
         Item::Rejected(rejection) => return Ok(Some(rejection)),
         Item::Failed(error) => return Err(error),

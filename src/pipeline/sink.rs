@@ -2,6 +2,7 @@
 
 use std::time::SystemTime;
 
+use super::output::FormatOf;
 use super::record::Record;
 use super::reject::{rejected, unreadable};
 use crate::error::{Error, Result};
@@ -18,10 +19,13 @@ pub enum Written {
     /// It was left out, as the sink has a newer one.
     Skipped,
     /// It was a revisit, and gave its capture a later time.
+    #[doc(hidden)]
     Refreshed,
     /// It was a revisit, of a capture that the sink does not have.
+    #[doc(hidden)]
     Unmatched,
     /// The same, but the sink has another capture of that URI. The source looks for the right one.
+    #[doc(hidden)]
     Superseded,
 }
 
@@ -37,13 +41,16 @@ pub trait Sink {
     fn write(&mut self, record: Record) -> Result<Written>;
 
     /// Takes a WARC revisit. Those come after all records, and only [`Newest`] has a use for them.
-    ///
-    /// # Errors
-    /// As for [`Self::write`].
     #[cfg(feature = "warc")]
+    #[doc(hidden)]
     fn revisit(&mut self, revisit: super::Revisit) -> Result<Written> {
         let _ = revisit;
         Ok(Written::Unmatched)
+    }
+
+    #[doc(hidden)]
+    fn output_format(&self) -> Option<FormatOf> {
+        None
     }
 
     /// Completes the output, after the last record of a run that has not failed.

@@ -7,8 +7,10 @@ use std::sync::Arc;
 
 use super::dump::{self, DumpLines};
 use super::input::{AfterDamage, Files, Opener, unopened};
+use super::item::Item;
 use super::json_stream;
-use super::record::{Content, Item, Origin, Record, Value};
+use super::record::{Content, Record, Value};
+use super::reject::Origin;
 use super::scratch::Scratch;
 use crate::codec::CodecFactory;
 use crate::error::{Result, catch_panic};

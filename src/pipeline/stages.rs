@@ -1,9 +1,11 @@
 //! The stages between a pipeline's source and its sink.
 
 use super::feed::Feed;
+use super::item::Item;
 use super::json;
 use super::json_key::key_of;
-use super::record::{Content, Item, Record};
+use super::output::OutputFormat;
+use super::record::{Content, Record};
 use super::resume::Resume;
 use super::source::{Keys, Producer};
 use crate::error::{Result, catch_panic};
@@ -23,6 +25,8 @@ pub(super) struct Stages<'a> {
     pub scratch: super::scratch::Scratch,
     pub resume: Option<Resume>,
     pub transform: Option<Transform<'a>>,
+    /// That of the sink.
+    pub format: Option<OutputFormat>,
 }
 
 impl Stages<'_> {
@@ -33,8 +37,9 @@ impl Stages<'_> {
         threads: usize,
         mut deliver: impl FnMut(Item) -> Result<()>,
     ) -> Result<()> {
-        let process =
-            |items: Vec<Item>| self.transform(items.into_iter().map(|item| self.read(item)));
+        let process = |items: Vec<Item>| {
+            self.prepare(self.transform(items.into_iter().map(|item| self.read(item))))
+        };
         let mut deliver_all = |items: Vec<Item>| {
             catch_panic(|| {
                 items.into_iter().flat_map(|item| self.settle(item)).try_for_each(&mut deliver)
@@ -114,6 +119,26 @@ impl Stages<'_> {
             (item, _) => (Some(item), Vec::new()),
         };
         single.into_iter().chain(several)
+    }
+
+    fn prepare(&self, items: Vec<Item>) -> Vec<Item> {
+        let Some(format) = &self.format else { return items };
+        let mut out = Vec::with_capacity(items.len());
+        for item in items {
+            let Item::Record(record) = item else {
+                out.push(item);
+                continue;
+            };
+            let origin = record.describe();
+            match catch_panic(|| format.prepare(record)) {
+                Ok((record, caution)) => {
+                    out.extend(caution.map(|reason| Item::Caution(origin.reject(reason.into()))));
+                    out.push(Item::Record(record));
+                }
+                Err(error) => out.push(Item::from_error(origin, error)),
+            }
+        }
+        out
     }
 
     fn transform(&self, items: impl ExactSizeIterator<Item = Item>) -> Vec<Item> {

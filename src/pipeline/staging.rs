@@ -17,6 +17,7 @@ use walkdir::WalkDir;
 
 use super::access::Readers;
 use crate::error::{Error, Result};
+use crate::format::names::is_made_by_the_system;
 
 pub const MARKER_NAME: &str = "_INCOMPLETE";
 /// Neither JSON nor compressed, so that a tool that reads the marker or a decoy fails.
@@ -128,7 +129,7 @@ impl Staging {
         // Spark takes a line that is not JSON for a row, but stops at a file that is not gzip.
         for (number, extension) in [extension, ".jsonl.gz"].into_iter().enumerate() {
             let decoy = self.workspace.join(format!("{number}{draft_name}{extension}"));
-            write_marker(&decoy)?.sync_all()?;
+            sync(&write_marker(&decoy)?)?;
             self.decoys.push(decoy);
         }
         // After a power cut no file may be found moved without the marker and the decoys.
@@ -140,7 +141,10 @@ impl Staging {
         let published = sync_folder(&self.draft).and_then(|()| {
             // The marker and the draft; the caller may have put files of its own beside them.
             let ours = 2 + self.decoys.len();
-            if self.folder == OutputFolder::New && fs::read_dir(&self.workspace)?.count() == ours {
+            // Windows renames no folder in which anything is open.
+            let can_replace = self.workspace != self.out
+                || !cfg!(windows) && fs::read_dir(&self.workspace)?.count() == ours;
+            if self.folder == OutputFolder::New && can_replace {
                 self.replace_folder()
             } else {
                 self.move_files()
@@ -171,7 +175,7 @@ impl Staging {
         while std::mem::take(&mut moved_any) {
             for entry in fs::read_dir(&self.draft)? {
                 let entry = entry?;
-                if entry.file_name() != MARKER_NAME {
+                if !entry.file_name().eq_ignore_ascii_case(MARKER_NAME) {
                     fs::rename(entry.path(), self.out.join(entry.file_name()))?;
                     moved_any = true;
                 }
@@ -181,10 +185,9 @@ impl Staging {
         sync_folder(&self.out)?;
         self.decoys.drain(..).try_for_each(fs::remove_file)?;
         fs::remove_file(self.workspace.join(MARKER_NAME))?;
-        // A key may have the marker's name. Its file can move only once the marker has gone.
-        let exported_marker = self.draft.join(MARKER_NAME);
-        if exported_marker.exists() {
-            fs::rename(exported_marker, self.out.join(MARKER_NAME))?;
+        // A key may have the marker's name, in any letter case. It can move only once the marker has gone.
+        for entry in fs::read_dir(&self.draft)?.collect::<io::Result<Vec<_>>>()? {
+            fs::rename(entry.path(), self.out.join(entry.file_name()))?;
         }
         fs::remove_dir(&self.draft)?;
         sync_folder(&self.out)
@@ -210,8 +213,7 @@ fn require_empty(folder: &Path) -> io::Result<()> {
         return Err(io::Error::new(NOT_EMPTY, reason));
     }
     for entry in fs::read_dir(folder)? {
-        // The root of a new file system has this.
-        if entry?.file_name() != "lost+found" {
+        if !entry?.file_name().to_str().is_some_and(is_made_by_the_system) {
             return Err(NOT_EMPTY.into());
         }
     }
@@ -265,9 +267,18 @@ fn sync_file(path: &Path) -> io::Result<()> {
     File::options().write(true).open(path)?.sync_all()
 }
 
+pub fn sync(file: &File) -> io::Result<()> {
+    match file.sync_all() {
+        // A network share has no way to flush the drive.
+        #[cfg(target_os = "macos")]
+        Err(cause) if cause.raw_os_error() == Some(libc::ENOTSUP) => Ok(rustix::fs::fsync(file)?),
+        synced => synced,
+    }
+}
+
 fn sync_folder(path: &Path) -> io::Result<()> {
     use io::ErrorKind::{InvalidInput, PermissionDenied, Unsupported};
-    match File::open(path).and_then(|folder| folder.sync_all()) {
+    match File::open(path).and_then(|folder| sync(&folder)) {
         // Windows and some network file systems have no way to sync a folder.
         Err(cause) if matches!(cause.kind(), InvalidInput | PermissionDenied | Unsupported) => {
             Ok(())

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use super::record::Record;
@@ -10,6 +10,9 @@ use super::reject::{rejected, rejected_if_damaged};
 use super::sink::{Sink, Written};
 use super::staging::{Staging, Workspace};
 use crate::error::{Error, Result};
+
+/// `EILSEQ`.
+const NOT_UTF8_ON_MACOS: i32 = 92;
 
 /// A [`Sink`] that writes each value to a file named by its key, with `/` making folders.
 ///
@@ -44,6 +47,24 @@ impl FileTree {
         self.0.name().join(draft.strip_prefix(self.0.draft()).unwrap_or(draft))
     }
 
+    fn create_file(&self, key: &[u8]) -> (PathBuf, io::Result<File>) {
+        let create = |path: &Path| match File::create_new(path) {
+            Err(cause) if cause.kind() == ErrorKind::NotFound => {
+                fs::create_dir_all(path.parent().unwrap_or(path))
+                    .and_then(|()| File::create_new(path))
+            }
+            created => created,
+        };
+        let mut plain = self.0.draft().to_owned();
+        plain.extend(key.split(|&byte| byte == b'/').map(file_name));
+        if let Ok(file) = create(&plain) {
+            return (plain, Ok(file));
+        }
+        let path = self.path_for(key);
+        let file = create(&path);
+        (path, file)
+    }
+
     /// URLs such as `a` and `a/b` need one name for a file and a folder. The later one gets a
     /// suffix.
     fn path_for(&self, key: &[u8]) -> PathBuf {
@@ -70,12 +91,9 @@ fn file_name(part: &[u8]) -> OsString {
             !byte.is_ascii_alphanumeric() && !b"-_.".contains(&byte)
         }
     };
+    let is_reserved = matches!(part, b"." | b"..") || cfg!(windows) && is_reserved_on_windows(part);
     let escape = |&byte: &u8| {
-        if special(byte) || matches!(part, b"." | b"..") {
-            format!("%{byte:02X}").into()
-        } else {
-            vec![byte]
-        }
+        if special(byte) || is_reserved { format!("%{byte:02X}").into() } else { vec![byte] }
     };
     let name: Vec<u8> =
         if part.is_empty() { b"%".into() } else { part.iter().flat_map(escape).collect() };
@@ -85,26 +103,37 @@ fn file_name(part: &[u8]) -> OsString {
     return String::from_utf8_lossy(&name).into_owned().into();
 }
 
+/// Such a name opens a device, or loses its last dot.
+fn is_reserved_on_windows(name: &[u8]) -> bool {
+    let stem = name.split(|&byte| byte == b'.').next().unwrap_or_default().to_ascii_uppercase();
+    let is_port = matches!(stem.split_last(), Some((b'0'..=b'9', b"COM" | b"LPT")));
+    name.ends_with(b".") || is_port || matches!(&stem[..], b"CON" | b"PRN" | b"AUX" | b"NUL")
+}
+
 impl Sink for FileTree {
     fn write(&mut self, record: Record) -> Result<Written> {
-        let path = self.path_for(&record.key);
         let mut value = record.value.reader()?;
-        let mut file = fs::create_dir_all(path.parent().unwrap_or(self.0.draft()))
-            .and_then(|()| File::create_new(&path))
-            .map_err(|cause| match cause.kind() {
-                ErrorKind::AlreadyExists | ErrorKind::NotADirectory | ErrorKind::IsADirectory => {
-                    rejected(format!(
-                        "another key has taken {}, or a folder on the way to it",
-                        self.final_path(&path).display()
-                    ))
-                }
-                ErrorKind::InvalidFilename | ErrorKind::InvalidInput => rejected(format!(
-                    "cannot be a file name, though --format dump takes it: {cause}"
-                )),
-                _ => Error::io("create", &self.final_path(&path), cause),
-            })?;
-        if let Err(cause) = io::copy(&mut value, &mut file)
-            .and_then(|_| record.time.map_or(Ok(()), |time| file.set_modified(time)))
+        let (path, file) = self.create_file(&record.key);
+        let mut file = file.map_err(|cause| match cause.kind() {
+            ErrorKind::AlreadyExists | ErrorKind::NotADirectory | ErrorKind::IsADirectory => {
+                rejected(format!(
+                    "another key has taken {}, or a folder on the way to it",
+                    self.final_path(&path).display()
+                ))
+            }
+            kind if matches!(kind, ErrorKind::InvalidFilename | ErrorKind::InvalidInput)
+                || cfg!(target_os = "macos") && cause.raw_os_error() == Some(NOT_UTF8_ON_MACOS) =>
+            {
+                rejected(format!("cannot be a file name, though --format dump takes it: {cause}"))
+            }
+            _ => Error::io("create", &self.final_path(&path), cause),
+        })?;
+        let written = match record.value.as_bytes() {
+            Some(bytes) => file.write_all(bytes),
+            None => io::copy(&mut value, &mut file).map(drop),
+        };
+        if let Err(cause) =
+            written.and_then(|()| record.time.map_or(Ok(()), |time| file.set_modified(time)))
         {
             let _ = fs::remove_file(&path);
             let fatal = |cause| Error::io("write", &self.final_path(&path), cause);

@@ -79,11 +79,15 @@ impl Env {
         open: impl FnOnce() -> Result<Arc<File>>,
     ) -> Result<Arc<Encoding>> {
         let id = meta.dictionary_id;
-        self.with_dictionaries.get_or_insert_with(&id, || {
-            let dictionary =
-                Dictionary { id, bytes: self.dictionary(open()?, meta)?, sampled_before: 0 };
-            Ok(Encoding::new(self.codecs.by_name(&meta.name.codec)?, Some(dictionary)))
-        })
+        // No thread waits for another's read, which in a forked child would never end.
+        if let Some(known) = self.with_dictionaries.get(&id) {
+            return Ok(known);
+        }
+        let dictionary =
+            Dictionary { id, bytes: self.dictionary(open()?, meta)?, sampled_before: 0 };
+        let encoding = Encoding::new(self.codecs.by_name(&meta.name.codec)?, Some(dictionary));
+        self.with_dictionaries.insert(id, encoding.clone());
+        Ok(encoding)
     }
 
     /// Reads a segment's dictionary, from another segment that carries it if this copy is damaged.

@@ -13,7 +13,7 @@ use crate::disk::{File, Folder, Map};
 use crate::error::{Error, Result, ResultExt};
 use crate::format::block::Framing;
 use crate::format::history::History;
-use crate::format::manifest::SegmentMeta;
+use crate::format::manifest::{SegmentMeta, State};
 use crate::format::node::Address;
 use crate::format::{decode, names};
 
@@ -69,6 +69,12 @@ impl Backing {
 impl Segment {
     pub fn new(env: &Arc<Env>, history: &Arc<History>, meta: SegmentMeta) -> Arc<Self> {
         Arc::new(Self { backing: Arc::new(Backing::new(env, history, &meta)), meta })
+    }
+
+    /// Those of a manifest, none of them opened yet.
+    pub fn all(env: &Arc<Env>, state: &State, metas: &[SegmentMeta]) -> Vec<Arc<Self>> {
+        let history = Arc::new(state.history.clone());
+        metas.iter().map(|meta| Self::new(env, &history, meta.clone())).collect()
     }
 
     /// A segment in a file that the caller vouches for.

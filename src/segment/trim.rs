@@ -2,7 +2,7 @@
 
 use super::Segment;
 use super::probe::Likeness;
-use crate::disk::{self, Disk, Folder, TempName};
+use crate::disk::{self, Disk, File, Folder, TempName};
 use crate::error::Result;
 use crate::format::names;
 
@@ -24,7 +24,10 @@ pub fn trim(disk: &Disk, segment: &Segment) -> Result<()> {
         }
         _ => return Ok(()),
     };
-    let (file, copy_name) = match disk.open_exclusive(Folder::Segments, &name)? {
+    // Windows cuts no file that a reader has mapped.
+    let can_be_cut =
+        |file: &File| !cfg!(windows) || len <= meta.len || file.truncate(meta.len).is_ok();
+    let (file, copy_name) = match disk.open_exclusive(Folder::Segments, &name)?.filter(can_be_cut) {
         Some(file) => (file, None),
         None => {
             let draft = names::draft(disk::new_id());

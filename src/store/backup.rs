@@ -34,7 +34,7 @@ pub fn backup(
     let version = &view.version;
     let unlocked = version.disk().for_folder(path)?;
     let present = unlocked.list(Folder::Root)?;
-    let is_new = present.iter().all(|name| name == "lost+found");
+    let is_new = present.iter().all(|name| names::is_made_by_the_system(name));
     let is_unfinished = present.iter().any(|name| name == names::INCOMPLETE);
     if !is_new && if_occupied == IfOccupied::Refuse {
         return Err(Error::io("back up into", path, ErrorKind::DirectoryNotEmpty.into()));

@@ -104,7 +104,8 @@ impl Options {
     /// How many threads compress, up to 256, or share a read of many values, up to 8. Default: one
     /// for each core.
     ///
-    /// With 0 the store starts no thread at all, and the calls that write do all the work.
+    /// With 0 the store starts no thread at all, and the calls that write do all the work. That
+    /// includes the sync after a second, so call [`GzStore::sync`] before a pause.
     pub fn threads(mut self, count: usize) -> Self {
         self.config.threads = Some(count);
         self

@@ -5,12 +5,12 @@
 
 use std::sync::Arc;
 
-use super::open::open_runs;
+use super::open::{open_runs, require_store};
 use super::read::{Snapshot, View};
 use super::version::Version;
 use crate::blocks::BlockFile;
 use crate::error::{Error, Result};
-use crate::format::manifest::{Manifest, SegmentMeta, State};
+use crate::format::manifest::{Manifest, State};
 use crate::format::{checksum, decode};
 use crate::journal::JournalFiles;
 use crate::segment::{Env, Segment};
@@ -78,9 +78,11 @@ pub fn open(env: &Arc<Env>, bytes: &[u8]) -> Result<Snapshot> {
 
 /// The segments and the index that a manifest of some earlier moment lists.
 pub fn open_version(env: &Arc<Env>, manifest: &Manifest) -> Result<Version> {
-    let (state, history) = (manifest.state.clone(), Arc::new(manifest.state.history.clone()));
-    let segment = |meta: &SegmentMeta| Segment::new(env, &history, meta.clone());
-    let segments = Vec::from_iter(manifest.segments.iter().map(segment));
+    if !env.disk.is_remote() {
+        require_store(&env.disk)?;
+    }
+    let state = manifest.state.clone();
+    let segments = Segment::all(env, &state, &manifest.segments);
     // In object storage that takes a request for each, so it is done only for a part that reads them all.
     if !env.disk.is_remote() || manifest.runs.is_empty() {
         segments.iter().try_for_each(|segment| segment.check_len())?;

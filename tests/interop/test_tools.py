@@ -113,8 +113,33 @@ class Interop(unittest.TestCase):
                     query = "SELECT id, round, text FROM read_json(?, format = 'newline_delimited') ORDER BY id"
                     self.assertTrue(duckdb.execute(query, [f"{folder}/*"]).fetchall() == live)
 
+    def test_what_json_readers_get_wrong_is_named_and_the_manuals_queries_read_it(self):
+        values = {
+            "array": "[{},{}]", "surrogate": r'{"a":"\ud800"}', "repeat": '{"a":1,"a":2}', "deep": '{"a":' + "[" * 200 + "]" * 200 + "}",
+            "long": json.dumps({"a": "x" * 34_000_000}, separators=",:"), "sound": r'{"a":"\ud83d\ude00"}',
+        }
+        for key, value in values.items():
+            gzstore("put", self.folder / "documents", key, input=value.encode())
+        for format, named in [("json", values.keys() - {"sound"}), ("rows", {"long"})]:
+            export = [BUILD / "gzstore", "export", "documents", format, "--format", format, "--codec", "gzip"]
+            errors = subprocess.run(export, cwd=self.folder, check=True, capture_output=True, text=True).stderr
+            self.assertEqual({key for key in values if f'key "{key}"' in errors}, named)
+        page = (ROOT / "docs/command-line.md").read_text()
+        code = page.split("```python\n")[-1].split("```")[0].replace('"out', f'"{self.folder}/json').replace("'rows/", f"'{self.folder}/rows/")
+        exec(code, names := {"spark": self.spark(), "duckdb": duckdb})
+        self.assertTrue(sorted(row.value for row in names["lines"].collect()) == sorted(values.values()))
+        self.assertTrue(dict(names["rows"].fetchall()) == values)
+
+    def test_zstd_reads_segments_with_their_dictionary(self):
+        store = ROOT / "tests/fixtures/format-2/dictionary"
+        plain = b""
+        for segment in sorted((store / "segments").iterdir()):
+            (self.folder / "dictionary").write_bytes(gzstore("dictionary", store, segment))
+            plain += subprocess.check_output(["zstd", "-dc", "-D", self.folder / "dictionary", segment])
+        self.assertIn(gzstore("get", store, "https://example.com/89") + b"\n", plain)
+
     def test_the_python_reader_needs_only_the_format_page(self):
-        frozen = [ROOT / "tests/fixtures/format-1" / name for name in ["gzip", "deflate", "bzip2", "parts", "killed"]]
+        frozen = [ROOT / f"tests/fixtures/format-{n}" / name for n in [1, 2] for name in ["gzip", "deflate", "bzip2", "parts", "killed"]]
         for store in [*frozen, self.recrawled_store("gzip")[0]]:
             reader = [sys.executable, ROOT / "examples/read_store.py", store]
             self.assertEqual(subprocess.check_output(reader), gzstore("list", store))

@@ -103,6 +103,7 @@ fn a_bucket_gives_what_the_disk_does_and_takes_no_writes() {
     let store = bucket.open().unwrap();
     assert!(records(store.scan()).unwrap() == expected);
     assert!(records(store.scan().split_into(5).into_iter().flatten()).unwrap() == expected);
+    assert!(records(store.scan().split().into_iter().flatten()).unwrap() == expected);
     assert!(records(store.iter().rev()).unwrap() == expected);
     for wanted in [Wanted::Keys, Wanted::Values] {
         let parts = store.snapshot().parts("", wanted, 100_000).unwrap();

@@ -527,7 +527,7 @@ fn an_export_counts_every_record_that_damage_took() {
 fn an_export_goes_on_past_a_long_value_that_is_damaged() {
     let shell = Shell::with(&[]);
     let (store, long) = (shell.store("s"), format!("[{}0]", "1234567,".repeat(700_000)));
-    for (key, value) in [("a", "1"), ("long", &long), ("z", "2")] {
+    for (key, value) in [("a", "{}"), ("long", &long), ("z", "{}")] {
         store.put(key, value).unwrap();
     }
     let location = store.locate("long").unwrap().unwrap();

@@ -322,3 +322,31 @@ fn a_gzip_stream_from_many_threads_is_one_member() {
         assert!(read == plain);
     }
 }
+
+#[test]
+fn joined_streams_go_on_after_an_error_between_them() {
+    struct FailsOnce(bool);
+    impl std::io::Read for FailsOnce {
+        fn read(&mut self, _: &mut [u8]) -> std::io::Result<usize> {
+            if std::mem::take(&mut self.0) {
+                Err(std::io::ErrorKind::TimedOut.into())
+            } else {
+                Ok(0)
+            }
+        }
+    }
+    use std::io::Read;
+    let (codec, mut plain) = (DeflateCodec::default(), Vec::new());
+    let stream = compress(&codec, b"one", 9);
+    let input = stream.chain(FailsOnce(true)).chain(&stream[..]);
+    let mut input = codec.create_input_stream(Box::new(input)).unwrap();
+    input.read_to_end(&mut plain).unwrap_err();
+    input.read_to_end(&mut plain).unwrap();
+    assert_eq!(plain, b"oneone");
+}
+
+#[cfg(feature = "zstd")]
+#[test]
+fn zstds_level_0_is_its_default() {
+    assert_eq!(gzstore::codec::ZstdCodec::new(0).unwrap().level(), Some(3));
+}

@@ -1,5 +1,5 @@
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use gzstore::codec::ZstdCodec;
 use gzstore::{GzStore, Options};
@@ -19,17 +19,16 @@ fn load(store: &GzStore, site: u64, numbers: std::ops::Range<u64>) {
     });
 }
 
-/// What the `zstd` tool makes of the segments, each with its own dictionary.
-fn print_with_zstd(store: &GzStore, root: &Path, scratch: &Path) -> Vec<u8> {
-    let path = scratch.join("dictionary");
-    let print = |segment: PathBuf| match store.dictionary_of(&segment).unwrap() {
-        Some(dictionary) => {
-            std::fs::write(&path, dictionary).unwrap();
-            tool(&["zstd", "-qdc", "-D", path.to_str().unwrap()], &[segment])
-        }
-        None => tool(&["zstd", "-qdc"], &[segment]),
-    };
-    segments(root).into_iter().flat_map(print).collect()
+/// What zstd's own library makes of the segments, each with its own dictionary.
+fn print_with_zstd(store: &GzStore, root: &Path) -> Vec<u8> {
+    let mut plain = Vec::new();
+    for segment in segments(root) {
+        let dictionary = store.dictionary_of(&segment).unwrap().unwrap_or_default();
+        let bytes = std::fs::read(segment).unwrap();
+        let mut decoder = zstd::Decoder::with_dictionary(&bytes[..], &dictionary).unwrap();
+        std::io::copy(&mut decoder, &mut plain).unwrap();
+    }
+    plain
 }
 
 fn dictionaries(store: &GzStore, root: &TempDir) -> BTreeSet<Vec<u8>> {
@@ -38,7 +37,7 @@ fn dictionaries(store: &GzStore, root: &TempDir) -> BTreeSet<Vec<u8>> {
 
 #[test]
 fn one_option_trains_a_dictionary_that_the_segments_carry() {
-    let (root, scratch) = (folder(), folder());
+    let root = folder();
     let store =
         Options::new().dictionary(true).threads(0).segment_size(4 << 20).open(&root).unwrap();
     load(&store, 100, 0..6000);
@@ -55,7 +54,7 @@ fn one_option_trains_a_dictionary_that_the_segments_carry() {
     assert!(growth < 600_000, "3 MB of documents took {growth} bytes");
     assert!(store.dictionary().unwrap().unwrap() == dictionary);
 
-    let printed = print_with_zstd(&store, root.path(), scratch.path());
+    let printed = print_with_zstd(&store, root.path());
     let line = |number| {
         [
             document(100, number),
@@ -122,7 +121,7 @@ fn a_deleted_value_leaves_the_dictionary_at_compact() {
 
 #[test]
 fn dictionaries_follow_the_data_and_compaction_leaves_each_with_its_values() {
-    let (root, scratch) = (folder(), folder());
+    let root = folder();
     let store = Options::new().dictionary(true).threads(0).open(&root).unwrap();
     for (site, numbers) in [(100, 0..3000), (100, 3000..6000), (200, 0..3000), (300, 0..3000)] {
         load(&store, site, numbers);
@@ -135,7 +134,7 @@ fn dictionaries_follow_the_data_and_compaction_leaves_each_with_its_values() {
     fits();
     let before = dictionaries(&store, &root);
     assert_eq!(before.len(), 3, "one for each site");
-    let printed = print_with_zstd(&store, root.path(), scratch.path());
+    let printed = print_with_zstd(&store, root.path());
     assert!(printed.ends_with(&[&document(300, 2999)[..], b"\n"].concat()));
 
     store.compact().unwrap();

@@ -60,7 +60,8 @@ fn gzip_tests_and_prints_the_segments() {
 
 #[cfg(feature = "zstd")]
 #[test]
-fn zstd_tests_and_prints_the_segments() {
+#[ignore = "needs zstd"]
+fn with_tools_zstd_tests_and_prints_the_segments() {
     prints_the_log_and_then_the_live_values(
         Options::new().codec(gzstore::codec::ZstdCodec::default()),
         &["zstd", "-qt"],

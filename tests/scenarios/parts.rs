@@ -39,7 +39,7 @@ pub fn churn(store: &GzStore, seed: u64) {
         match random.u32(..8) {
             0 => store.delete(key).map(drop).unwrap(),
             1 => store.touch_with(key, attributes).map(drop).unwrap(),
-            2 => _ = batch.put(key, value),
+            2 => batch.put(key, value),
             _ => store.put_with(key, value, attributes).unwrap(),
         }
     }
@@ -124,6 +124,8 @@ fn a_part_fails_if_its_segment_has_gone_or_changed() {
     store.compact().unwrap();
     assert!(matches!(failure(), Error::Stale { path, .. } if path == *segment));
 
+    let elsewhere = Options::new().open_part(folder.path().join("mistyped"), &parts[0]);
+    assert!(matches!(elsewhere, Err(Error::NotAStore { .. })));
     for bytes in [&parts[0][..parts[0].len() - 1], &[], &store.snapshot().to_bytes().unwrap()] {
         assert!(matches!(Options::new().open_part(&folder, bytes), Err(Error::InvalidArgument(_))));
     }

@@ -198,3 +198,14 @@ fn a_conversion_that_is_cancelled_or_refused_leaves_the_output_alone() {
     assert_eq!(fs::read(&output).unwrap(), b"old");
     assert_eq!(fs::read_dir(&folder).unwrap().count(), 2);
 }
+
+#[test]
+fn a_long_value_that_is_minified_has_its_new_length() {
+    let (root, text) = (folder(), format!("[{}1]", "1 ,   ".repeat(1 << 20)));
+    fs::write(root.path().join("long"), &text).unwrap();
+    let mut dump = Vec::new();
+    let sink = gzstore::pipeline::Writer::new(&mut dump, gzstore::pipeline::OutputFormat::Dump);
+    Pipeline::new(Source::files(Files::new(root.path())).unwrap()).minify_json().run(sink).unwrap();
+    let length = format!("\"length\":{},", text.replace(' ', "").len());
+    assert!(str::from_utf8(&dump[..100]).unwrap().contains(&length));
+}

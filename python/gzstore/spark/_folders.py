@@ -7,6 +7,7 @@ So a reader can tell that a commit or an upload has left some out.
 import os
 import re
 import shutil
+import sys
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -63,6 +64,10 @@ class Folder:
             descriptor = os.open(self.path, os.O_RDONLY)
             try:
                 os.fsync(descriptor)
+                if sys.platform == "darwin":
+                    import fcntl
+
+                    fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
             finally:
                 os.close(descriptor)
 

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use tempfile::NamedTempFile;
 
 use crate::error::Error;
-use crate::pipeline::staging::UNFINISHED_PREFIX;
+use crate::pipeline::staging::{UNFINISHED_PREFIX, sync};
 
 /// The path that means standard input or output.
 pub const STANDARD: &str = "-";
@@ -56,6 +56,9 @@ impl Destination {
             (Some(number), _) if number == "2" => Channel::Stream(Box::new(io::stderr())),
             // The shell has emptied the file already, or means it to be added to.
             (Some(_), _) => stream(File::options().append(true))?,
+            _ if cfg!(windows) && output.as_os_str().eq_ignore_ascii_case("nul") => {
+                stream(File::options().write(true))?
+            }
             // A device or a pipe is written to, never replaced.
             (None, Some(existing)) if !existing.is_file() => stream(File::options().write(true))?,
             (None, Some(_)) if if_exists == IfExists::Fail => {
@@ -109,7 +112,7 @@ impl Destination {
     pub fn finish(mut self) -> io::Result<u64> {
         self.send_all()?;
         if let Channel::Draft(draft, if_exists) = self.channel {
-            draft.as_file().sync_data().map_err(failed("sync", &self.path))?;
+            sync(draft.as_file()).map_err(failed("sync", &self.path))?;
             let named = match if_exists {
                 IfExists::Replace => draft.persist(&self.path),
                 IfExists::Fail => draft.persist_noclobber(&self.path),

@@ -4,8 +4,9 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 use std::sync::Arc;
 
+use crate::pipeline::item::Item;
 use crate::pipeline::json::BOM;
-use crate::pipeline::record::{Item, Origin};
+use crate::pipeline::reject::Origin;
 
 /// A line that is not blank, trimmed. One that is too long is cut just past the limit.
 pub(super) struct Line {

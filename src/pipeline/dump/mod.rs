@@ -8,7 +8,7 @@ use self::list::FileChecksum;
 use self::list::LIST_NAME;
 pub(super) use self::list::find_files;
 pub(super) use self::read::DumpLines;
-use super::output::OutputFormat;
+use super::output::{FormatOf, OutputFormat};
 use super::record::Record;
 use super::rolling::RollingFiles;
 use super::sink::{Sink, Written};
@@ -46,6 +46,10 @@ impl Sink for Dump {
     fn write(&mut self, record: Record) -> Result<Written> {
         self.files.write(record)?;
         self.list_closed_files().map(|()| Written::New)
+    }
+
+    fn output_format(&self) -> Option<FormatOf> {
+        self.files.output_format()
     }
 
     fn finish(&mut self) -> Result<()> {

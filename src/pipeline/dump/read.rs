@@ -8,8 +8,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::lines::{Line, LineReader};
 use crate::error::Result;
+use crate::pipeline::item::Item;
 use crate::pipeline::json;
-use crate::pipeline::record::{Content, Item, MAX_LOADED_LEN, Record, Value};
+use crate::pipeline::record::{Content, MAX_LOADED_LEN, Record, Value};
 use crate::pipeline::reject::rejected;
 use crate::pipeline::scratch::{Scratch, Spooled};
 use crate::store::from_ms;

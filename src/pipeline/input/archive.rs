@@ -5,7 +5,8 @@ use std::path::Path;
 
 use super::Lookahead;
 use crate::error::Result;
-use crate::pipeline::record::{Item, Origin};
+use crate::pipeline::item::Item;
+use crate::pipeline::reject::Origin;
 use crate::pipeline::source::Emit;
 
 const HEADER_LEN: usize = 512;

@@ -14,8 +14,8 @@ use super::glob::Glob;
 use crate::error::{Error, Result};
 use crate::format::manifest::MAGIC;
 use crate::format::names::{LOCK, MANIFEST};
-use crate::pipeline::record::{Item, Origin, Rejection};
-use crate::pipeline::reject::unreadable;
+use crate::pipeline::item::Item;
+use crate::pipeline::reject::{Origin, Rejection, unreadable};
 use crate::pipeline::source::Emit;
 use crate::pipeline::staging;
 

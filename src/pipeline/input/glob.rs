@@ -16,6 +16,7 @@ pub struct Glob(Regex);
 impl Glob {
     pub fn new(pattern: &str) -> Result<Self> {
         let malformed = |reason| Error::InvalidArgument(format!("the glob {pattern:?} {reason}"));
+        let pattern = pattern.replace(path::is_separator, "/");
         let expression = translate(pattern.trim_start_matches("./")).map_err(malformed)?;
         RegexBuilder::new(&format!("^(?:{expression})$"))
             .case_insensitive(true)

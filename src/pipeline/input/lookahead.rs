@@ -95,6 +95,17 @@ impl<R: Read> Lookahead<R> {
     }
 }
 
+/// Ends before a failure, and leaves that in the input.
+#[cfg(feature = "warc")]
+pub struct Sound<'a, R>(pub &'a mut Lookahead<R>);
+
+#[cfg(feature = "warc")]
+impl<R: Read> Read for Sound<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.peek(1).read(buffer).inspect(|&count| self.0.consume(count))
+    }
+}
+
 impl<R: Read> BufRead for Lookahead<R> {
     #[inline]
     fn fill_buf(&mut self) -> io::Result<&[u8]> {

@@ -18,10 +18,13 @@ pub use files::Files;
 pub(super) use files::check_source;
 use files::{FoundFile, Purpose, Wanted};
 pub use lookahead::Lookahead;
+#[cfg(feature = "warc")]
+pub use lookahead::Sound;
 pub use members::{Members, Next};
 
-use super::record::{Content, Item, MAX_LOADED_LEN, Origin, Record, Value};
-use super::reject::unreadable;
+use super::item::Item;
+use super::record::{Content, MAX_LOADED_LEN, Record, Value};
+use super::reject::{Origin, unreadable};
 use super::scratch::Scratch;
 use super::source::Emit;
 use crate::codec::CodecFactory;

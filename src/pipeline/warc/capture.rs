@@ -8,10 +8,11 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use super::http::{self, Headers};
 use super::{Head, Metadata, Revisit};
 use crate::error::Result;
-use crate::pipeline::input::Lookahead;
+use crate::pipeline::input::{Lookahead, Sound};
+use crate::pipeline::item::Item;
 use crate::pipeline::parse_time;
-use crate::pipeline::record::{Item, MAX_LOADED_LEN, Origin, Record, Value};
-use crate::pipeline::reject::unreadable;
+use crate::pipeline::record::{MAX_LOADED_LEN, Record, Value};
+use crate::pipeline::reject::{Origin, unreadable};
 use crate::pipeline::scratch::Scratch;
 
 /// A body that would decode to more is kept as it was sent.
@@ -198,11 +199,14 @@ fn body(block: Value, start: u64, metadata: &mut Metadata, scratch: &Scratch) ->
             }
             let limit = if codings.is_empty() { u64::MAX } else { MAX_DECODED_LEN + 1 };
             let held_len = (MAX_HELD_RATIO * sent_len).clamp(256 << 10, MAX_LOADED_LEN);
-            let mut input = UpToFailure { input: input.map(|input| input.take(limit)) };
-            let decoded = scratch.collect(&mut input, held_len)?.map_err(unreadable)?;
+            let mut input = match input {
+                Ok(input) => Lookahead::new(input.take(limit)),
+                Err(cause) => return Ok((Vec::new().into(), Some(cause))),
+            };
+            let decoded = scratch.collect(&mut Sound(&mut input), held_len)?.map_err(unreadable)?;
             let too_long = (decoded.size_hint() == limit)
                 .then(|| io::Error::other("it decodes to over 256 MiB"));
-            Ok((decoded, input.input.err().or(too_long)))
+            Ok((decoded, input.take_failure().or(too_long)))
         };
     if is_chunked {
         let (joined, failure) = read(&value, &[], true)?;
@@ -250,16 +254,4 @@ fn body(block: Value, start: u64, metadata: &mut Metadata, scratch: &Scratch) ->
 
 pub fn remove(headers: &mut Headers, name: &str) {
     headers.retain(|header| !header.0.eq_ignore_ascii_case(name));
-}
-
-/// Ends at the first failure, and keeps that in the input's place.
-struct UpToFailure<R> {
-    input: io::Result<R>,
-}
-
-impl<R: Read> Read for UpToFailure<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let Ok(input) = &mut self.input else { return Ok(0) };
-        Ok(input.read(buffer).map_err(|cause| self.input = Err(cause)).unwrap_or(0))
-    }
 }

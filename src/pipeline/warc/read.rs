@@ -1,13 +1,15 @@
 //! Cuts a WARC file into records. The workers decode them.
 
-use std::io::{self, BufRead, Cursor, Read};
+use std::io::{BufRead, Cursor, Read};
 
 use super::capture::{Capture, Fields, Found};
 use super::revisit::Revisits;
 use super::{Revisit, http};
 use crate::error::Result;
-use crate::pipeline::input::{Files, Lookahead, Opener, Text};
-use crate::pipeline::record::{Content, Item, MAX_LOADED_LEN, Origin, Value};
+use crate::pipeline::input::{Files, Lookahead, Opener, Sound, Text};
+use crate::pipeline::item::Item;
+use crate::pipeline::record::{Content, MAX_LOADED_LEN, Value};
+use crate::pipeline::reject::Origin;
 use crate::pipeline::scratch::Scratch;
 use crate::pipeline::source::Emit;
 
@@ -95,15 +97,6 @@ fn put_back<'a>(
     });
     input.position = position;
     input
-}
-
-/// Ends before a failure, and leaves that in the input.
-struct Sound<'a, R>(&'a mut Lookahead<R>);
-
-impl<R: Read> Read for Sound<'_, R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.peek(1).read(buffer).inspect(|&count| self.0.consume(count))
-    }
 }
 
 /// The offset that an index of the file would give, or else a note that it is not that.

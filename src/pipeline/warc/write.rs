@@ -10,7 +10,7 @@ use sha1::{Digest, Sha1};
 
 use super::Metadata;
 use super::capture::{KEY_FIELD, METADATA_FIELD, remove};
-use crate::codec::{CompressionCodec, GzipCodec};
+use crate::codec::gzip_member;
 use crate::error::{Error, Result};
 use crate::pipeline::format_time;
 use crate::pipeline::record::{Record, Value};
@@ -70,11 +70,11 @@ impl Prepared {
 
     pub fn write(&self, value: &Value, out: &mut dyn Write) -> io::Result<()> {
         if let Some(bytes) = value.as_bytes() {
-            let text = [&self.0, bytes, b"\r\n\r\n"].concat();
-            let level =
-                sirocco::deflate::Level::new(GzipCodec::default().level().unwrap_or(4) as u8);
-            return out.write_all(&sirocco::compress(sirocco::Format::Gzip, level, &text));
+            let mut member = Vec::new();
+            gzip_member(&[&self.0, bytes, b"\r\n\r\n"].concat(), &mut member)?;
+            return out.write_all(&member);
         }
+        // A codec's stream would need an output that is `Send`.
         let mut member = flate2::write::GzEncoder::new(out, flate2::Compression::fast());
         member.write_all(&self.0)?;
         io::copy(&mut value.reader()?, &mut member)?;

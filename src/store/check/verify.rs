@@ -8,7 +8,6 @@ use crate::blocks::BlockFile;
 use crate::disk::Folder;
 use crate::error::{Error, Result, ResultExt};
 use crate::format::decode::MAX_MARK_LEN;
-use crate::format::manifest::SegmentMeta;
 use crate::format::node::Address;
 use crate::index::{self, Run};
 use crate::progress::Progress;
@@ -51,11 +50,7 @@ pub fn verify(env: &Arc<Env>, pool: &Pool<'static>, progress: &Progress) -> Resu
             report.check_runs_and_journals(view, pool)?;
             view.version.segments.to_vec()
         }
-        None => {
-            let history = Arc::new(loaded.log.manifest.state.history.clone());
-            let segment = |meta: &SegmentMeta| Segment::new(env, &history, meta.clone());
-            loaded.log.manifest.segments.iter().map(segment).collect()
-        }
+        None => Segment::all(env, &loaded.log.manifest.state, &loaded.log.manifest.segments),
     };
     let view = view.filter(|view| !view.version.index.is_damaged());
     report.check_segments(&segments, view.as_ref(), pool, progress)?;

@@ -28,8 +28,8 @@ const MAX_ATTEMPTS: usize = 100;
 ///
 /// Keys are any 0 to 16,384 bytes and values any bytes up to 1 TiB. When a write returns, every
 /// thread sees it and it survives a kill of the process. It survives a power cut within about a
-/// second, or once [`sync`](Self::sync) or [`close`](Self::close) returns. A read never waits for
-/// compression or for a sync.
+/// second, or once [`sync`](Self::sync) or [`close`](Self::close) returns. No read but
+/// [`locate`](Self::locate) waits for compression or for a sync.
 ///
 /// # Errors of writes
 /// [`Error::TooLarge`] past a limit, with nothing stored. [`Error::ReadOnly`] on a read-only
@@ -92,6 +92,7 @@ impl GzStore {
     /// As for [`Self::open_read_only`].
     pub fn refresh(&self) -> Result<()> {
         match &self.0.role {
+            _ if self.0.gate.is_closed() => Err(Error::Closed { path: self.path() }),
             Role::Reader(follower) => follower.refresh(),
             Role::Writer(_) => Ok(()),
         }
@@ -113,7 +114,8 @@ impl GzStore {
         Snapshot(self.lasting_view())
     }
 
-    /// Flushes, finishes the maintenance that is due, and releases the lock. Dropping the last handle
+    /// Flushes, merges the index, and releases the lock. A background compaction stops after its
+    /// current segment, unless the store is past twice its live size. Dropping the last handle
     /// does the same but cannot report an error.
     ///
     /// This closes the store for every clone: it waits for the writes that are under way, and later

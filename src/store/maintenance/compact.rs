@@ -98,9 +98,7 @@ impl Maintenance {
                 .count();
             let tombstones =
                 if purged == group.start { Tombstones::Spent } else { Tombstones::Needed };
-            let rebuilds = || self.writer.catalog.index_rebuilds.load(SeqCst);
-            let before = rebuilds();
-            let index_failed = || self.version().index.is_damaged() || rebuilds() != before;
+            let index_failed = self.watch_index();
             let encoding = self.encoding_for(plan, group.clone(), &mut trained)?;
             match self.rewrite(plan, group.clone(), tombstones, encoding, progress) {
                 Ok(()) if tombstones == Tombstones::Spent => purged = group.end,

@@ -117,14 +117,20 @@ impl Maintenance {
         lock(&self.failure).take().map_or(Ok(()), Err)
     }
 
+    /// Tells later whether the index has been found damaged, or has been replaced, since this call.
+    pub(super) fn watch_index(&self) -> impl Fn() -> bool {
+        let rebuilds = || self.writer.catalog.index_rebuilds.load(SeqCst);
+        let before = rebuilds();
+        move || self.version().index.is_damaged() || rebuilds() != before
+    }
+
     /// Runs a job, and again if it failed because the index was damaged or was replaced meanwhile.
     pub(super) fn with_sound_index(&self, mut job: impl FnMut() -> Result<()>) -> Result<()> {
-        let rebuilds = || self.writer.catalog.index_rebuilds.load(SeqCst);
         let mut attempt =
             || self.writer.health.run(|| self.replace_damaged_index().and_then(|()| job()));
-        let before = rebuilds();
+        let index_failed = self.watch_index();
         match attempt() {
-            Err(_) if self.version().index.is_damaged() || rebuilds() != before => attempt(),
+            Err(_) if index_failed() => attempt(),
             outcome => outcome,
         }
     }

@@ -7,7 +7,10 @@ use crate::format::{decode, names};
 use crate::segment::probe::{self, Probe};
 
 const FOLDERS: [Folder; 4] = [Folder::Segments, Folder::Index, Folder::Journal, Folder::Tmp];
-const HARMLESS: [&str; 4] = [names::LOCK, names::NEW_MANIFEST, "lost+found", ".DS_Store"];
+
+fn is_harmless(name: &str) -> bool {
+    [names::LOCK, names::NEW_MANIFEST].contains(&name) || names::is_made_by_the_system(name)
+}
 
 /// True for a store in any state, false where one may be created. Touches nothing.
 pub fn holds_store(disk: &Disk) -> Result<bool> {
@@ -29,8 +32,7 @@ pub fn holds_store(disk: &Disk) -> Result<bool> {
         let is_unlisted = |name: &str| {
             has(names::LOCK) && (names::is_draft(name) || names::parse_run(name).is_some())
         };
-        occupied |=
-            inside.iter().any(|name| !HARMLESS.contains(&name.as_str()) && !is_unlisted(name));
+        occupied |= inside.iter().any(|name| !is_harmless(name) && !is_unlisted(name));
         if folder == Folder::Journal
             && inside.iter().any(|name| names::parse_journal(name).is_some())
         {
@@ -46,7 +48,7 @@ pub fn holds_store(disk: &Disk) -> Result<bool> {
     let laid_out = has(names::LOCK) && has(Folder::Segments.name());
     let is_ours = |entry: &String| {
         FOLDERS.iter().any(|folder| folder.name() == entry)
-            || HARMLESS.contains(&entry.as_str())
+            || is_harmless(entry)
             || entry == names::MANIFEST && laid_out
     };
     if occupied || !entries.iter().all(is_ours) {

@@ -59,7 +59,12 @@ pub fn recover(env: &Arc<Env>, config: &Config) -> Result<Writer> {
         trim(&env.disk, last)?;
         if loaded.log.basis == Basis::Segments {
             // Or a power cut could tear what a killed writer had appended and the rebuild took in.
-            last.file()?.sync()?;
+            // Windows syncs only what is open for writing.
+            let name = last.meta.name.to_string();
+            match env.disk.open_exclusive(Folder::Segments, &name).none_if_missing()?.flatten() {
+                None if cfg!(windows) => {}
+                writable => writable.map_or_else(|| last.file(), |file| Ok(file.into()))?.sync()?,
+            }
         }
     }
 

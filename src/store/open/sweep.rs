@@ -84,13 +84,14 @@ pub fn clear_segments_and_runs(version: &Version, log: &Log) -> Result<()> {
         }
         disk.remove(Folder::Segments, &name)?;
     }
-    for folder in [Folder::Segments, Folder::Index, Folder::Tmp] {
+    for folder in [Folder::Segments, Folder::Index, Folder::Journal, Folder::Tmp] {
         for name in disk.list(folder)? {
             let is_spent = match folder {
+                _ if names::is_draft(&name) => true,
                 Folder::Index => names::parse_run(&name)
                     .is_some_and(|id| version.runs().iter().all(|run| run.id != id)),
-                Folder::Tmp => names::is_draft(&name) || SegmentName::parse(&name).is_some(),
-                _ => names::is_draft(&name),
+                Folder::Tmp => SegmentName::parse(&name).is_some(),
+                _ => false,
             };
             if is_spent {
                 disk.discard(folder, &name);

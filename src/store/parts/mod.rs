@@ -7,7 +7,7 @@ mod open;
 mod plan;
 
 use std::collections::BTreeMap;
-use std::io::{Read, Write};
+use std::io::Read;
 use std::mem::replace;
 use std::ops::Range;
 
@@ -16,13 +16,13 @@ use bincode::{Decode, Encode};
 pub use open::{Part, open};
 
 use super::read::LiveList;
-use crate::codec::{CompressionCodec, GzipCodec};
+use crate::codec::{CompressionCodec, GzipCodec, gzip_member};
 use crate::disk::Excerpts;
 use crate::error::{Error, Result};
 use crate::format::manifest::{SegmentMeta, State};
 
 /// The most that will be asked of each [`Entry`](crate::Entry). The rest can still be had, but slowly.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Wanted {
     /// Its key and its value's length, which a flushed store's index has.
     Keys,
@@ -47,7 +47,7 @@ enum Content {
     /// The keys of these runs from `start` on and before `end`.
     Keys { runs: Vec<u64>, start: Vec<u8>, end: Option<Vec<u8>> },
     /// The journals go by the numbers of their first writes.
-    Blocks { spans: Vec<Span>, journals: BTreeMap<u64, Excerpts>, wanted: Wanted },
+    Blocks { spans: Vec<Span>, journals: BTreeMap<u64, Excerpts>, inflates: bool },
 }
 
 /// The blocks of one file that start in a range. Only a part's first and last are less than a file.
@@ -82,9 +82,7 @@ impl Description {
         }
         let plain = bincode::encode_to_vec(self, layout()).map_err(std::io::Error::other)?;
         let mut bytes = Vec::new();
-        let mut stream = GzipCodec::default().create_output_stream(Box::new(&mut bytes))?;
-        stream.write_all(&plain)?;
-        stream.finish()?;
+        gzip_member(&plain, &mut bytes)?;
         Ok(bytes)
     }
 

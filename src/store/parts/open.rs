@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Bound;
 use std::sync::Arc;
 
-use super::{Content, Description, Wanted};
+use super::{Content, Description};
 use crate::error::Result;
 use crate::format::manifest::Manifest;
 use crate::journal::JournalFile;
@@ -26,7 +26,7 @@ pub fn open(env: &Arc<Env>, bytes: &[u8]) -> Result<Part> {
             let range = (Bound::Included(start), end.map_or(Bound::Unbounded, Bound::Excluded));
             Ok(Part(Box::new(Iter::range::<Vec<u8>>(view, range))))
         }
-        Content::Blocks { spans, journals, wanted } => {
+        Content::Blocks { spans, journals, inflates } => {
             let mut version = open_version(env, &manifest)?;
             for (first_seq, excerpts) in journals {
                 let file = JournalFile::of_excerpts(&env.disk, first_seq, excerpts)?;
@@ -46,7 +46,7 @@ pub fn open(env: &Arc<Env>, bytes: &[u8]) -> Result<Part> {
                 files.push(StoredFile { file, len, id: 0, liveness });
                 end = span.range.end;
             }
-            Ok(Part(Box::new(Scan::of_files(&view, files, [start, end], wanted == Wanted::Values))))
+            Ok(Part(Box::new(Scan::of_files(&view, files, [start, end], inflates))))
         }
     }
 }

@@ -138,7 +138,11 @@ fn part_of_blocks(view: &View, ranges: Ranges<'_>, wanted: Wanted) -> Result<Vec
         spans.push(Span { position, range, list });
     }
     let segments = positions.into_iter().map(|number| view.version.segments[number].meta.clone());
-    describe(view, segments.collect(), Content::Blocks { spans, journals, wanted })
+    describe(
+        view,
+        segments.collect(),
+        Content::Blocks { spans, journals, inflates: wanted == Wanted::Values },
+    )
 }
 
 /// Copies the block at `offset`, and any further ones of its value.

@@ -1,6 +1,5 @@
 //! Reads by key.
 
-use std::io::{self, Write};
 use std::mem::take;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -8,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::ahead::{Ahead, share_a_block};
 use super::{Entry, Stat, View};
 use crate::blocks::{BlockFile, value};
-use crate::codec::{CompressionCodec, GzipCodec};
+use crate::codec::gzip_member;
 use crate::error::{Error, Result};
 use crate::format::node::Address;
 use crate::journal::Journal;
@@ -125,7 +124,7 @@ impl View {
             value::read(file, key, address, &mut plain)?;
             // Room for the worst case, so that running out of memory is an error.
             value::reserve(file, &mut member, address.len + address.len / 512 + 64)?;
-            gzip(&plain, &mut member)
+            gzip_member(&plain, &mut member)
                 .map_err(|cause| Error::Codec { name: "gzip".into(), cause })?;
             member.shrink_to_fit();
             Ok(member)
@@ -167,10 +166,4 @@ impl View {
         let dictionary = carrier.map(|segment| segment.dictionary()).transpose()?.flatten();
         Ok(dictionary.map(|dictionary| dictionary.bytes.to_vec()))
     }
-}
-
-fn gzip(plain: &[u8], member: &mut Vec<u8>) -> io::Result<()> {
-    let mut stream = GzipCodec::default().create_output_stream(Box::new(member))?;
-    stream.write_all(plain)?;
-    stream.finish()
 }

@@ -39,7 +39,7 @@ macro_rules! read_methods {
             self.read(|view| view.get_into(key.as_ref(), buffer))
         }
 
-        /// The values of `keys`, in their order. Each block is inflated once, on all cores.
+        /// The values of `keys`, in their order. Each block is inflated once, on up to 8 cores.
         ///
         /// # Errors
         /// As for [`Self::get`].
@@ -146,7 +146,8 @@ macro_rules! read_methods {
             crate::Scan::resume(self.lasting_view(), bookmark)
         }
 
-        /// The number of keys that have a value. The cost does not grow with it.
+        /// The number of keys that have a value. The cost does not grow with it, except in a store of
+        /// format 1 that no writer has opened since.
         ///
         /// # Errors
         /// Those of [every read](crate::GzStore#errors-of-reads).
@@ -162,7 +163,7 @@ macro_rules! read_methods {
             Ok(self.len()? == 0)
         }
 
-        /// The numbers of keys and bytes. The cost does not grow with the number of keys.
+        /// The numbers of keys and bytes. It costs about as much as [`Self::len`].
         ///
         /// # Errors
         /// Those of [every read](crate::GzStore#errors-of-reads).

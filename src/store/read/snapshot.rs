@@ -7,7 +7,7 @@ use crate::error::Result;
 
 /// A store as it was at one moment. Cheap to take and to clone, and `Send + Sync + 'static`.
 ///
-/// It stays valid through later writes and compaction, in this process or another. The disk space
+/// On a disk, it stays valid through later writes and compaction, in this process or another. The disk space
 /// of the files that it needs comes back when it is dropped.
 #[derive(Clone)]
 pub struct Snapshot(pub(in crate::store) View);

@@ -10,7 +10,8 @@ fn keys(shell: &Shell, store: &str) -> String {
 }
 
 #[test]
-fn compression_is_known_by_its_first_bytes_in_files_and_pipes() {
+#[ignore = "needs bzip2, lz4, lzop and zstd"]
+fn with_tools_compression_is_known_by_its_first_bytes_in_files_and_pipes() {
     let skippable = r"printf 'P*M\030\001\0\0\0x'";
     let scripts = [
         "cat a b | gzip",
@@ -51,7 +52,8 @@ fn snappys_own_frames_are_read() {
 }
 
 #[test]
-fn a_name_that_lies_or_a_file_of_no_bytes_is_no_fault() {
+#[ignore = "needs zstd"]
+fn with_tools_a_name_that_lies_or_a_file_of_no_bytes_is_no_fault() {
     let shell = Shell::with(&ROWS);
     shell.script("mkdir in; cp a in/a.gz; zstd <b >in/b.gz; : >in/c.gz; : >in/d.snappy", 0);
     assert_eq!(shell.counts("ingest s in --key-field id", 0), [2, 0, 0, 0]);
@@ -72,7 +74,8 @@ fn trailing_bytes_get_one_message_and_cost_no_row() {
 }
 
 #[test]
-fn a_format_that_is_not_read_is_named_with_a_pipe_that_works() {
+#[ignore = "needs xz"]
+fn with_tools_a_format_that_is_not_read_is_named_with_a_pipe_that_works() {
     let shell = Shell::with(&ROWS);
     shell.script("cat a b | xz >FILE", 0);
     let message = shell.run("ingest s FILE --key-field id", 1).err;

@@ -173,3 +173,25 @@ fn a_gzip_file_that_we_write_has_one_member() {
         assert_eq!(member.into_inner().len(), 0);
     }
 }
+
+#[test]
+fn json_that_other_tools_misread_is_written_and_named() {
+    let shell =
+        Shell::with(&[("in/list", b"[1]"), ("in/twice", br#"{"a":1,"a":2}"#), ("in/z", b"{}")]);
+    shell.run("ingest s in", 0);
+    let named = |options: &str| {
+        let ran = shell.run(&format!("export s - --format {options}"), 0);
+        assert_eq!(ran.out.iter().filter(|&&byte| byte == b'\n').count(), 3);
+        ["list", "twice", "z"].map(|key| ran.err.contains(&format!("key \"{key}\": ")))
+    };
+    assert_eq!(named("json"), [true, true, false]);
+    assert_eq!(named("json --with-key"), [false, true, false]);
+    assert_eq!(named("rows"), [false; 3]);
+}
+
+#[test]
+fn a_merge_leaves_a_folder_that_it_refuses_as_it_was() {
+    let shell = documents();
+    shell.script("chmod 700 s; gzstore merge in s", 2);
+    assert_eq!(fs::metadata(shell.path("in")).unwrap().mode() & 0o777, 0o755);
+}

@@ -179,13 +179,7 @@ pub enum Command {
     },
     /// Decompress a file written by any of Hadoop's codecs
     #[command(after_help = "Example:\n  gzstore decompress part-00000.snappy -")]
-    Decompress {
-        #[command(flatten)]
-        files: ConversionArgs,
-        /// Accepted for symmetry with compress; a file states all that is needed to read it
-        #[arg(long, allow_negative_numbers = true)]
-        level: Option<i32>,
-    },
+    Decompress(ConversionArgs),
     /// Print a script that completes these commands in a shell
     #[command(after_help = "Example:\n  source <(gzstore completions bash)")]
     Completions {

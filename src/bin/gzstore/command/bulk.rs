@@ -125,6 +125,6 @@ pub fn roll(roll: Roll, console: Console) -> CommandResult {
     let sink = RollingFiles::create(&roll.out, roll.records_per_file, roll.codec)?
         .private_like(&roll.source)?;
     let advise: Advice = |_| Some("the others are written; --glob '*.json' leaves out other files");
-    let summary = run(Pipeline::new(Source::files(files)?).minify_json(), sink, advise, console)?;
+    let summary = run(Pipeline::new(Source::files(files)?), sink, advise, console)?;
     conclude(&summary, &[("written", summary.stored)], console)
 }

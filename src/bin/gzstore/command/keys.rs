@@ -5,11 +5,12 @@ use std::fs::File;
 use std::io::{self, BufRead, Read, Write};
 use std::path::Path;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use gzstore::pipeline::format_time;
 use gzstore::{Attributes, Batch, GzStore, Options};
 
 use super::arguments::KeyArgs;
-use super::console::{CommandResult, Console, Exit, json_key, printable, warn};
+use super::console::{CommandResult, Console, Exit, printable, warn};
 use super::options::StoreArg;
 
 fn missing(key: &OsStr) -> Exit {
@@ -56,7 +57,10 @@ pub fn stat(KeyArgs { store, key }: &KeyArgs, console: Console) -> CommandResult
     console.report(&[
         ("bytes", stat.len.into()),
         ("time", format_time(stat.time).into()),
-        ("metadata", json_key(&stat.metadata)),
+        match str::from_utf8(&stat.metadata) {
+            Ok(text) => ("metadata", text.into()),
+            Err(_) => ("metadata_base64", BASE64_STANDARD.encode(&stat.metadata).into()),
+        },
     ])?;
     Ok(Exit::Success)
 }

@@ -9,6 +9,7 @@ mod keys;
 mod maintenance;
 mod options;
 mod run;
+mod search;
 mod values;
 
 use std::ffi::OsString;
@@ -17,7 +18,7 @@ use std::io::{self, Write};
 use arguments::{Arguments, Command};
 use clap::{CommandFactory, Parser};
 use console::{CommandResult, Console, Exit};
-use export::ListStyle;
+use search::ListStyle;
 
 fn run(command: Command, console: Console) -> CommandResult {
     match command {
@@ -44,9 +45,9 @@ fn run(command: Command, console: Console) -> CommandResult {
                 (false, true) => ListStyle::Null,
                 (false, false) => ListStyle::Keys,
             };
-            export::list(&store, &selection, style, console)
+            search::list(&store, &selection, style, console)
         }
-        Command::Grep(grep) => export::grep(grep, console),
+        Command::Grep(grep) => search::grep(grep, console),
         Command::Export(export) => export::export(export, console),
         Command::Ingest(ingest) => bulk::ingest(ingest, console),
         Command::Roll(roll) => bulk::roll(roll, console),
@@ -74,7 +75,7 @@ fn run(command: Command, console: Console) -> CommandResult {
             Ok(io::stdout().write_all(&script).map(|()| Exit::Success)?)
         }
         Command::Compress { files, level } => convert::compress(&files, level, console),
-        Command::Decompress { files, level: _ } => convert::decompress(&files, console),
+        Command::Decompress(files) => convert::decompress(&files, console),
     }
 }
 

@@ -61,7 +61,7 @@ pub struct AttributeArgs {
     #[arg(long)]
     metadata: Option<OsString>,
     /// The time to record, in RFC 3339 or as a date in UTC [default: now]
-    #[arg(long, value_parser = values::time)]
+    #[arg(long, value_parser = gzstore::pipeline::parse_time)]
     time: Option<SystemTime>,
 }
 
@@ -81,10 +81,10 @@ pub struct FilterArgs {
     #[arg(long)]
     pub prefix: Option<OsString>,
     /// Only the records of this time or later, in RFC 3339 or as a date in UTC
-    #[arg(long, value_name = "TIME", value_parser = values::time)]
+    #[arg(long, value_name = "TIME", value_parser = gzstore::pipeline::parse_time)]
     since: Option<SystemTime>,
     /// Only the records of an earlier time
-    #[arg(long, value_name = "TIME", value_parser = values::time)]
+    #[arg(long, value_name = "TIME", value_parser = gzstore::pipeline::parse_time)]
     before: Option<SystemTime>,
 }
 

@@ -28,6 +28,12 @@ impl Tally {
         *count += 1;
         *count <= TIMES_NAMED
     }
+
+    fn name(&mut self, rejection: Rejection, console: Console) {
+        if console.verbose || self.count(&rejection) {
+            warn(rejection);
+        }
+    }
 }
 
 /// What to do about a rejection with this reason, unless that says so itself.
@@ -39,21 +45,26 @@ pub fn run(
     advise: Advice,
     console: Console,
 ) -> gzstore::Result<Summary> {
-    let (mut tally, mut next_step) = (Tally::default(), None);
-    let tell = |rejection: Rejection| {
+    let (mut rejections, mut cautions) = (Tally::default(), Tally::default());
+    let (mut next_step, mut way_round) = (None, None);
+    let pipeline = pipeline.on_rejection(|rejection| {
         next_step = next_step.or_else(|| advise(&rejection.reason));
-        if console.verbose || tally.count(&rejection) {
-            warn(rejection);
-        }
-    };
-    let outcome = with_bar(|progress| pipeline.progress(progress).on_rejection(tell).run(sink));
-    for (count, reason) in tally.0.values().filter(|(count, _)| *count > TIMES_NAMED) {
+        rejections.name(rejection, console);
+    });
+    let pipeline = pipeline.on_caution(|caution| {
+        way_round =
+            Some("that is valid JSON, and was written; Spark and DuckDB read any value as text");
+        cautions.name(caution, console);
+    });
+    let outcome = with_bar(|progress| pipeline.progress(progress).run(sink));
+    let causes = rejections.0.values().chain(cautions.0.values());
+    for (count, reason) in causes.filter(|(count, _)| *count > TIMES_NAMED) {
         warn(format_args!(
             "{} more like this, which --verbose names: {reason}",
             count - TIMES_NAMED
         ));
     }
-    next_step.into_iter().for_each(warn);
+    next_step.into_iter().chain(way_round).for_each(warn);
     outcome
 }
 

@@ -1,9 +1,9 @@
 //! Parsers for the values of options.
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use gzstore::pipeline::{Field, parse_time};
+use gzstore::pipeline::Field;
 use gzstore::{CodecFactory, CompressionCodec};
 
 pub type Codec = Arc<dyn CompressionCodec>;
@@ -20,10 +20,6 @@ pub fn age(text: &str) -> Result<Duration, String> {
         }
     }
     humantime::parse_duration(&text.to_ascii_lowercase()).map_err(|cause| cause.to_string())
-}
-
-pub fn time(text: &str) -> gzstore::Result<SystemTime> {
-    parse_time(text)
 }
 
 pub fn codec(name: &str) -> Result<Codec, String> {

@@ -280,9 +280,7 @@ impl<'a> Repair<'a> {
         for name in &self.leaving {
             self.report.set_aside.push(set_aside(disk, Folder::Segments, &name.to_string())?);
         }
-        let history = Arc::new(self.state.history.clone());
-        let segments =
-            self.segments.into_iter().map(|meta| Segment::new(env, &history, meta)).collect();
+        let segments = Segment::all(env, &self.state, &self.segments);
         let catalog = Catalog::new(Version::index_anew(env, self.state, segments)?);
 
         let mut report = self.report;
