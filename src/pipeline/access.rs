@@ -9,10 +9,9 @@ use std::path::Path;
 use walkdir::WalkDir;
 
 use crate::error::{Error, Result};
-use crate::format::names::is_made_by_the_system;
 
 /// Makes a folder, unless it exists, and lets only those into it who may read everything at and below
-/// each of `sources`. One that holds anything is left as it is. This follows Unix permissions, and only makes the folder elsewhere.
+/// each of `sources`. This follows Unix permissions, and only makes the folder elsewhere.
 ///
 /// # Errors
 /// [`Error::Io`] if a source does not exist, or the folder cannot be made or restricted.
@@ -22,12 +21,7 @@ pub fn create_private_like(folder: &Path, sources: &[impl AsRef<Path>]) -> Resul
         readers =
             readers.and(Readers::of(source).map_err(|cause| Error::io("read", source, cause))?);
     }
-    let created = fs::create_dir_all(folder).and_then(|()| {
-        let is_others = |entry: io::Result<fs::DirEntry>| {
-            !entry.is_ok_and(|entry| entry.file_name().to_str().is_some_and(is_made_by_the_system))
-        };
-        if fs::read_dir(folder)?.any(is_others) { Ok(()) } else { readers.restrict(folder) }
-    });
+    let created = fs::create_dir_all(folder).and_then(|()| readers.restrict(folder));
     created.map_err(|cause| Error::io("create", folder, cause))
 }
 

@@ -10,7 +10,7 @@ const MAX_NUMBER_LEN: usize = 1000;
 const MAX_NAMES: usize = 4 << 20;
 
 pub const TOO_LONG: &str =
-    "is over 16 MiB, which DuckDB refuses, and Spark may read as a row of nulls";
+    "makes a row of over 16 MiB, which DuckDB refuses, and Spark may read as a row of nulls";
 pub const NO_OBJECT: &str =
     "is no object, so Spark reads it as nulls or several rows, and DuckDB finds no columns";
 const LONE_SURROGATE: &str = "has half of a surrogate pair, which DuckDB refuses";

@@ -72,25 +72,31 @@ impl OutputFormat {
 
     /// Does all that can be done before the record's turn, and says why other tools will misread it.
     pub(super) fn prepare(&self, mut record: Record) -> Result<(Record, Option<&'static str>)> {
-        let mut caution = None;
+        let too_long = |len| (len > MAX_ROW_LEN).then_some(TOO_LONG);
         if matches!(self, Self::Json | Self::JsonWithKey) {
             let mut quirks = Quirks::default();
             record.value.minify(Some(&mut quirks))?;
             let is_bare = *self == Self::Json && quirks.first_token != Some(b'{');
-            caution = quirks.found.or(is_bare.then_some(NO_OBJECT));
+            let caution = quirks.found.or(is_bare.then_some(NO_OBJECT));
+            let len = record.value.size_hint();
+            return Ok((record, caution.or(too_long(len))));
         }
-        let value_len = record.value.size_hint();
-        if self.has_value() && self.extension() == ".jsonl" && *self != Self::Dump {
-            caution = caution.or((value_len > MAX_ROW_LEN).then_some(TOO_LONG));
+        let (value_len, is_row) = (record.value.size_hint(), matches!(self, Self::Rows(_)));
+        if record.value.as_bytes().is_none() {
+            let mut len = Length(if is_row && self.has_value() { value_len } else { 0 });
+            // Escapes and Base64 make a row longer than its value.
+            if (1..=MAX_ROW_LEN).contains(&len.0) {
+                len = Length(0);
+                self.check(record.clone())?.write(&mut len)?;
+            }
+            return Ok((record, too_long(len.0)));
         }
-        if record.value.as_bytes().is_some() && !matches!(self, Self::Json | Self::JsonWithKey) {
-            let line = self.check(record)?;
-            let mut bytes = Vec::with_capacity(value_len as usize / 8 * 9 + 256);
-            line.write(&mut bytes)?;
-            let rendered = Some(Box::new(Rendered { bytes, value_len }));
-            record = Record { value: Vec::new().into(), rendered, ..line.record };
-        }
-        Ok((record, caution))
+        let (line, mut bytes) = (self.check(record)?, Vec::new());
+        bytes.reserve(value_len as usize / 8 * 9 + 256);
+        line.write(&mut bytes)?;
+        let caution = too_long(bytes.len() as u64).filter(|_| is_row);
+        let rendered = Some(Box::new(Rendered { bytes, value_len }));
+        Ok((Record { value: Vec::new().into(), rendered, ..line.record }, caution))
     }
 
     fn has_value(&self) -> bool {
@@ -207,6 +213,20 @@ impl Line<'_> {
             }
             writeln!(out, "{}}}", json_member("value", &piece))?;
         }
+        Ok(())
+    }
+}
+
+/// Counts what is written to it.
+struct Length(u64);
+
+impl Write for Length {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0 += bytes.len() as u64;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
 }

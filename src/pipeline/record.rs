@@ -135,7 +135,7 @@ impl Value {
         self
     }
 
-    /// The length in bytes. For a value that is still in its file, it is the length that the file had.
+    /// The length in bytes, after any minifying. A file that has not been read may change meanwhile.
     pub fn size_hint(&self) -> u64 {
         self.minified_len.unwrap_or_else(|| match &self.content {
             Content::Bytes(bytes) => bytes.len() as u64,

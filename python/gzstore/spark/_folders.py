@@ -67,7 +67,9 @@ class Folder:
                 if sys.platform == "darwin":
                     import fcntl
 
-                    fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+                    # A network share has no way to flush the drive.
+                    with suppress(OSError):
+                        fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
             finally:
                 os.close(descriptor)
 

@@ -117,14 +117,18 @@ impl Capture {
         Ok(Found::Item(Item::Capture(record, Box::new(Self { fields, head: None }))))
     }
 
-    /// What a block of this length is likely to take more once it is decoded.
+    /// What a block is likely to take more once it is decoded. That may be a scratch file, and the
+    /// least weight keeps those few.
     pub fn weight(block: &Value) -> usize {
         let start = block.as_bytes().map_or(&[][..], |bytes| &bytes[..bytes.len().min(8 << 10)]);
-        let names = memchr::memmem::find_iter(start, b"ncoding:")
-            .map(|at| &start[at.saturating_sub(10)..at]);
-        let is_encoded = names.into_iter().any(|name| name.eq_ignore_ascii_case(b"\nContent-E"));
+        let head_len = memchr::memmem::find(start, b"\r\n\r\n");
+        let head = start[..head_len.unwrap_or(start.len())].to_ascii_lowercase();
+        let mut codings =
+            memchr::memmem::find_iter(&head, b"-encoding:").map(|at| &head[at + 10..]);
+        let is_encoded = codings.any(|coding| !coding.trim_ascii_start().starts_with(b"chunked"))
+            || start.starts_with(b"HTTP/") && head_len.is_none();
         if is_encoded {
-            (8 * block.size_hint().min(MAX_LOADED_LEN) as usize).max(128 << 10)
+            (8 * block.size_hint().min(MAX_LOADED_LEN) as usize).max(512 << 10)
         } else {
             0
         }

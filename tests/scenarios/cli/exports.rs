@@ -187,6 +187,10 @@ fn json_that_other_tools_misread_is_written_and_named() {
     assert_eq!(named("json"), [true, true, false]);
     assert_eq!(named("json --with-key"), [false, true, false]);
     assert_eq!(named("rows"), [false; 3]);
+    for (key, mib) in [("list", 3), ("twice", 5)] {
+        shell.feed(&format!("put s {key}"), &vec![0; mib << 20]);
+    }
+    assert_eq!(named("rows"), [true, true, false]);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Commands that load many records.
 
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use gzstore::pipeline::{Files, Newest, Pipeline, RollingFiles, Source, Summary};
 use gzstore::{CodecFactory, GzStore, Options};
@@ -99,6 +99,7 @@ pub fn merge(destination: &Path, sources: &[PathBuf], console: Console) -> Comma
     // A mistyped source must show before anything is changed.
     let stats = sources.iter().map(|path| GzStore::open_read_only(path)?.stats());
     let (stats, mut options) = (stats.collect::<Result<Vec<_>, _>>()?, Options::new());
+    let before = fs::metadata(destination).map(|folder| folder.permissions());
     if let (Err(gzstore::Error::NotAStore { .. }), Some(first)) =
         (GzStore::open_read_only(destination), stats.first())
     {
@@ -107,7 +108,11 @@ pub fn merge(destination: &Path, sources: &[PathBuf], console: Console) -> Comma
         options = first.level.into_iter().fold(options, Options::level);
         gzstore::pipeline::create_private_like(destination, sources)?;
     }
-    let (store, mut counts) = (options.open(destination)?, [0; 3]);
+    let opened = options.open(destination);
+    if let (Err(gzstore::Error::NotAStore { .. }), Ok(permissions)) = (&opened, before) {
+        fs::set_permissions(destination, permissions)?;
+    }
+    let (store, mut counts) = (opened?, [0; 3]);
     for path in sources {
         let source = GzStore::open_read_only(path)?.snapshot();
         let report = with_bar(|progress| store.merge(&source, progress))?;
