@@ -6,6 +6,7 @@ use super::json;
 use super::json_key::key_of;
 use super::output::OutputFormat;
 use super::record::{Content, Record};
+use super::reject::Origin;
 use super::resume::Resume;
 use super::source::{Keys, Producer};
 use crate::error::{Result, catch_panic};
@@ -123,43 +124,41 @@ impl Stages<'_> {
 
     fn prepare(&self, items: Vec<Item>) -> Vec<Item> {
         let Some(format) = &self.format else { return items };
-        let mut out = Vec::with_capacity(items.len());
-        for item in items {
-            let Item::Record(record) = item else {
-                out.push(item);
-                continue;
-            };
-            let origin = record.describe();
-            match catch_panic(|| format.prepare(record)) {
-                Ok((record, caution)) => {
-                    out.extend(caution.map(|reason| Item::Caution(origin.reject(reason.into()))));
-                    out.push(Item::Record(record));
-                }
-                Err(error) => out.push(Item::from_error(origin, error)),
-            }
-        }
-        out
+        replace_records(items.into_iter(), |record, origin, out| {
+            let (record, caution) = format.prepare(record)?;
+            out.extend(caution.map(|reason| Item::Caution(origin.clone().reject(reason.into()))));
+            out.push(Item::Record(record));
+            Ok(())
+        })
     }
 
     fn transform(&self, items: impl ExactSizeIterator<Item = Item>) -> Vec<Item> {
         let Some(transform) = &self.transform else { return items.collect() };
-        let mut out = Vec::with_capacity(items.len());
-        for item in items {
-            let Item::Record(record) = item else {
-                out.push(item);
-                continue;
-            };
-            let origin = record.describe();
-            match catch_panic(|| transform(record)) {
-                Ok(records) if records.is_empty() => out.push(Item::Skipped),
-                Ok(records) => out.extend(
-                    records
-                        .into_iter()
-                        .map(|record| Item::Record(Record { origin: origin.clone(), ..record })),
-                ),
-                Err(error) => out.push(Item::from_error(origin, error)),
-            }
-        }
-        out
+        replace_records(items, |record, origin, out| {
+            let records = transform(record)?;
+            out.extend(records.is_empty().then_some(Item::Skipped));
+            let keep_origin = |record| Item::Record(Record { origin: origin.clone(), ..record });
+            out.extend(records.into_iter().map(keep_origin));
+            Ok(())
+        })
     }
+}
+
+/// The items, with each record replaced by what `replace` adds, or by its failure.
+fn replace_records(
+    items: impl ExactSizeIterator<Item = Item>,
+    replace: impl Fn(Record, &Origin, &mut Vec<Item>) -> Result<()>,
+) -> Vec<Item> {
+    let mut out = Vec::with_capacity(items.len());
+    for item in items {
+        let Item::Record(record) = item else {
+            out.push(item);
+            continue;
+        };
+        let origin = record.describe();
+        if let Err(error) = catch_panic(|| replace(record, &origin, &mut out)) {
+            out.push(Item::from_error(origin, error));
+        }
+    }
+    out
 }

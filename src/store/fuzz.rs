@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::io::Read;
 use std::sync::{Arc, LazyLock};
 
+use crate::Wanted;
 use crate::disk::sim::{Image, Sim};
 use crate::{Attributes, Batch, Error, GzStore, Options, Progress, Result};
 
@@ -114,6 +115,11 @@ pub fn read_with_edited_file(kind: &str, edits: &[u8]) {
     unless_refused(untouched().verify(STORE, &Progress::new()));
     if let Some(store) = unless_refused(untouched().open_read_only(STORE)) {
         read_every_way(&store);
+        for wanted in [Wanted::Keys, Wanted::Values] {
+            let parts = unless_refused(store.snapshot().parts("", wanted, 0)).unwrap_or_default();
+            let open = |bytes: &Vec<u8>| unless_refused(untouched().open_part(STORE, bytes));
+            parts.iter().filter_map(open).flatten().for_each(|entry| _ = unless_refused(entry));
+        }
         // With checksums in force an edit cannot change a value, though a cut may tear the journal.
         if let Some(found) = unless_refused(contents(&store))
             && !cfg!(gzstore_fuzzing)
