@@ -7,7 +7,7 @@ use std::thread::{Builder, JoinHandle};
 
 use super::RemoteFile;
 
-/// S3 gives one connection about 90 MB/s, after 30 ms or more.
+/// Long enough that the wait for a reply counts for little.
 const PIECE_LEN: u64 = 8 << 20;
 const PIECES_AHEAD: usize = 3;
 
