@@ -158,13 +158,15 @@ impl Walk {
         let mut records = file.or_corrupt(block.offset, Records::of(block))?;
         let header = records.write_header;
         self.synced = (header.synced_seq > 0).then_some(header.synced_seq);
+        let mut body = None;
         if check == Check::Everything && records.plain_len > 0 {
-            let mut body = Body::new(file, block, &mut self.buffer)?;
-            while file.or_corrupt(block.offset, records.advance())? {
-                body.data(&records.current)?;
-            }
+            body = Some(Body::new(file, block, &mut self.buffer)?);
         } else if check >= Check::Checksums {
             file.or_corrupt(block.offset, block.body())?;
+        }
+        while check == Check::Everything && file.or_corrupt(block.offset, records.advance())? {
+            file.or_corrupt(block.offset, records.check_key())?;
+            body.as_mut().map(|body| body.data(&records.current)).transpose()?;
         }
         if block.head.kind == Kind::JournalRecords {
             let first = OpenWrite { seq: header.seq, start: block.offset, blocks: 0 };

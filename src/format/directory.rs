@@ -6,7 +6,7 @@ use super::block::{Block, Kind, MAX_PLAIN_LEN};
 use super::bytes::Reader;
 use super::packed::Packed;
 use super::record::{Frame, Numbers, Place, RecordHead, WriteHeader, flag};
-use super::{MAX_KEY_LEN, MAX_METADATA_LEN, MAX_VALUE_LEN, Parsed};
+use super::{MAX_KEY_LEN, MAX_METADATA_LEN, MAX_VALUE_LEN, Parsed, require};
 
 /// Stands at one record after another. A block of any other kind has none.
 pub struct Records<'a> {
@@ -120,6 +120,12 @@ impl<'a> Records<'a> {
         }
     }
 
+    /// Checks that a get would find the record by its key.
+    pub fn check_key(&mut self) -> Parsed<()> {
+        let is_found = self.head()?.tombstone || self.may_have_key(&self.key);
+        require(is_found, "a key does not match its hash")
+    }
+
     /// The record's metadata. If there is none, nothing is inflated.
     #[inline]
     pub fn metadata(&mut self) -> Parsed<&[u8]> {
@@ -208,12 +214,23 @@ mod tests {
                 let Numbers { place, frame, .. } = records.current.clone();
                 assert!(frame.plain.start <= place.start && place.end() <= frame.plain.end);
                 assert!(frame.plain.end <= records.plain_len && frame.body.end <= 500);
+                records.check_key()?;
                 let RecordHead { key, time_ms, metadata, .. } = records.head()?;
                 let (key, metadata) = (key.escape_ascii(), metadata.escape_ascii());
                 found.push(format!("{key} {time_ms} {metadata} {} {:?}", place.start, frame.body));
             }
         }
         Ok(found)
+    }
+
+    #[test]
+    fn a_key_that_its_hash_does_not_lead_to_is_a_fault() {
+        let (mut writer, mut content) = (PackedWriter::default(), vec![]);
+        writer.push(&RecordHead { key: b"key", ..Default::default() }, 9, true);
+        writer.finish(10, &mut content);
+        assert!(read(&content, 0..1).is_ok());
+        *content.last_mut().unwrap() = b'g';
+        assert_eq!(read(&content, 0..1), Err("a key does not match its hash"));
     }
 
     #[test]

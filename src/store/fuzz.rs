@@ -80,7 +80,7 @@ fn edited_sample(kind: &str, choice: u8, edits: &[u8]) -> Image {
 }
 
 /// Every way to read a key gives the same value, or fails.
-fn read_every_way(store: &GzStore) {
+fn read_every_way(store: &GzStore, must_agree: bool) {
     let entries = store.iter().chain(store.iter().rev().take(3)).filter_map(unless_refused);
     let keys = Vec::from_iter(entries.map(|entry| entry.key().to_vec()));
     let together = unless_refused(store.get_many(&keys));
@@ -92,8 +92,9 @@ fn read_every_way(store: &GzStore) {
         let reader = unless_refused(store.reader(key)).flatten();
         let is_streamed =
             reader.is_some_and(|mut reader| reader.read_to_end(&mut streamed).is_ok());
-        let Some(Some(value)) = value else { continue };
-        assert_eq!(stat.flatten().map(|stat| stat.len), Some(value.len() as u64));
+        let Some(value) = value.flatten().filter(|_| must_agree) else { continue };
+        // Only a stat needs the directory's text.
+        assert!(stat.is_none_or(|stat| stat.is_some_and(|stat| stat.len == value.len() as u64)));
         assert!(!is_streamed || streamed == value);
         assert!(together.as_ref().is_none_or(|all| all[number].as_ref() == Some(&value)));
     }
@@ -114,7 +115,8 @@ pub fn read_with_edited_file(kind: &str, edits: &[u8]) {
     let untouched = || options(&Sim::new(image.clone()));
     unless_refused(untouched().verify(STORE, &Progress::new()));
     if let Some(store) = unless_refused(untouched().open_read_only(STORE)) {
-        read_every_way(&store);
+        // Some lookups pass over a forged filter, and a forged index answers until it is rebuilt.
+        read_every_way(&store, !cfg!(gzstore_fuzzing) || kind != "index/");
         for wanted in [Wanted::Keys, Wanted::Values] {
             let parts = unless_refused(store.snapshot().parts("", wanted, 0)).unwrap_or_default();
             let open = |bytes: &Vec<u8>| unless_refused(untouched().open_part(STORE, bytes));

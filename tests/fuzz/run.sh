@@ -11,13 +11,13 @@ cp ../fixtures/codecs/*.lzo corpus/lzop
 cp ../fixtures/codecs/*.bz2 corpus/bzip2_split
 printf '{"id":1,"a":[{"id":"\\""}]}\n[\n  {\n    "id": 2\n  },{"id":3.0}\n]\n' >corpus/json/plain
 for headers in 'Transfer-Encoding: chunked' Content-Encoding:\ {gzip,deflate,br,zstd}; do
-  printf 'HTTP/1.1 200 OK\r\n%s\r\n\r\n1\r\na\r\n0\r\n\r\n' "$headers" >corpus/block
+  printf 'HTTP/1.1 200 OK\r\n%s\r\n\r\n1\r\na\r\n0\r\n\r\n' "$headers" >corpus/http
   for type in response revisit; do
     printf 'WARC/1.1\r\nWARC-Type: %s\r\nWARC-Target-URI: <a>\r\nWARC-Date: 2026-01-05T14:30:00Z\r\n' "$type"
-    printf 'Content-Length: %s\r\n\r\n%s\n\r\n\r\n' "$(wc -c <corpus/block)" "$(cat corpus/block)"
+    printf 'Content-Length: %s\r\n\r\n%s\n\r\n\r\n' "$(wc -c <corpus/http)" "$(cat corpus/http)"
   done >"corpus/warc/${headers##* }"
 done
-rm corpus/block
+rm corpus/http
 for plain in corpus/json/plain corpus/warc/chunked; do
   for tool in gzip zstd lz4; do "$tool" <"$plain" >"$plain.$tool"; done
   tar -b 1 -cf "$plain.tar" "$plain"

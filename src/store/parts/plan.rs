@@ -56,6 +56,10 @@ impl Snapshot {
         if wanted == Wanted::Keys && view.journals().all(|(_, end)| end.records == 0) && has_runs {
             return parts_of_index(view, prefix, part_len);
         }
+        // Object storage was checked when it was listed.
+        if !view.version.disk().is_remote() {
+            view.version.segments.iter().try_for_each(|segment| segment.check_len())?;
+        }
         let files = StoredFile::all_listed(view, prefix)?;
         let (segments, journals) = files.split_at(view.version.segments.len());
         let groups = [divide(segments, part_len), divide(journals, part_len.min(MAX_CARRIED_LEN))];
@@ -83,10 +87,11 @@ fn parts_of_index(view: &View, prefix: &[u8], part_len: u64) -> Result<Vec<Vec<u
 }
 
 /// The offsets at which a file can be cut, each with about how much is read from there to the next.
-fn steps(file: &StoredFile) -> Box<dyn Iterator<Item = (u64, u64)> + '_> {
+fn steps(file: &StoredFile, part_len: u64) -> Box<dyn Iterator<Item = (u64, u64)> + '_> {
     let Some(list) = file.list() else {
-        let starts = (0..file.len).step_by(MIN_PART_LEN as usize);
-        return Box::new(starts.map(|start| (start, MIN_PART_LEN.min(file.len - start))));
+        let step = (part_len / 256).clamp(MIN_PART_LEN, 1 << 20);
+        let starts = (0..file.len).step_by(step as usize);
+        return Box::new(starts.map(move |start| (start, step.min(file.len - start))));
     };
     let ends = list.blocks_from(0).skip(1).chain([file.len]);
     let weigh = |(start, end): (u64, u64)| {
@@ -100,12 +105,13 @@ type Ranges<'a> = Vec<(&'a StoredFile, Range<u64>)>;
 
 /// Shares out the files evenly among as few parts as will hold them.
 fn divide(files: &[StoredFile], part_len: u64) -> Vec<Ranges<'_>> {
-    let total: u64 = files.iter().flat_map(steps).map(|(_, weight)| weight).sum();
+    let total: u64 =
+        files.iter().flat_map(|file| steps(file, part_len)).map(|(_, weight)| weight).sum();
     let even_len = total.div_ceil(total.div_ceil(part_len).max(1));
     let (mut parts, mut open, mut done, mut limit) = (Vec::new(), Ranges::new(), 0, even_len);
     for file in files {
         let mut is_open = false;
-        for (offset, weight) in steps(file) {
+        for (offset, weight) in steps(file, part_len) {
             if done >= limit {
                 open.last_mut().filter(|_| is_open).into_iter().for_each(|it| it.1.end = offset);
                 parts.push(take(&mut open));
