@@ -107,6 +107,10 @@ impl StoredFile {
                     Some(journal) => segment_count + journal,
                     None => version.segment_at(address.position)?,
                 };
+                if address.offset >= files[number].len {
+                    let reason = "the index names a block beyond the end of the file";
+                    return Err(Error::corrupt(files[number].file.path(), address.offset, reason));
+                }
                 if needed[number] {
                     lists[number].push(&address);
                 }
