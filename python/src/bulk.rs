@@ -24,7 +24,10 @@ fn watched<'a>(source: Source, progress: &Progress, named: &'a mut Named) -> Pip
         move |it: Rejection| list.extend((list.len() < MAX_NAMED).then(|| it.to_string()))
     };
     let [rejections, cautions] = named;
-    Pipeline::new(source).progress(progress).on_rejection(name(rejections)).on_caution(name(cautions))
+    Pipeline::new(source)
+        .progress(progress)
+        .on_rejection(name(rejections))
+        .on_caution(name(cautions))
 }
 
 fn report(py: Python<'_>, summary: Summary, named: Named) -> PyResult<Bound<'_, PyDict>> {
@@ -58,8 +61,7 @@ pub fn ingest<'py>(
             (Some("warc"), None) if !minify && !skip_existing => Source::warc(files, codecs),
             (Some("dump"), None) if glob.is_none() => Source::dump(&source, codecs),
             _ => {
-                let rule =
-                    "format is \"warc\" or \"dump\" and takes no key_field; a dump takes no glob, and WARC neither minify nor skip_existing";
+                let rule = "format is \"warc\" or \"dump\" and takes no key_field; a dump takes no glob, and WARC neither minify nor skip_existing";
                 Err(Error::InvalidArgument(rule.into()))
             }
         }?;
