@@ -99,6 +99,17 @@ fn one_segment_gives_many_small_parts_of_about_one_size() {
 }
 
 #[test]
+fn unflushed_writes_override_a_segment_that_has_no_dead_records() {
+    let folder = folder();
+    let store = GzStore::open(&folder).unwrap();
+    fill(&store, "key", 3, 1);
+    store.flush().unwrap();
+    store.delete("key0001").unwrap();
+    let parts = store.snapshot().parts("", Wanted::Values, 0).unwrap();
+    assert_eq!(read(&Options::new(), folder.path(), &parts).unwrap().len(), 2);
+}
+
+#[test]
 fn long_values_count_in_full() {
     let folder = folder();
     let store = GzStore::open(&folder).unwrap();
