@@ -1,7 +1,8 @@
 """Times each feature through the command and through Python, at three sizes.
 
-Usage: features.py GZSTORE FOLDER, with the release wheel and pyarrow installed. The records are the text files of
-FOLDER, cut at blank lines, over and over. Prints seconds and peak private memory, from one run. Linux only.
+Usage: features.py GZSTORE FOLDER, with the release wheel and pyarrow installed. The records are the text
+files of FOLDER, cut at blank lines, over and over. Prints seconds and peak private memory, from one run.
+Linux only.
 """
 
 import itertools
