@@ -22,8 +22,9 @@ impl Snapshot {
     /// stored bytes, or fewer. [`Options::open_part`](crate::Options::open_part) opens one in any
     /// process that has the same release. Each record is in exactly one, whatever is written later.
     ///
-    /// A part is about 200 bytes for each segment that it reads, or for keys alone that the store has. With a prefix or dead records, this
-    /// call walks the index once and holds 8 bytes a record, and a part grows by about 3 bytes a block.
+    /// A part is a few hundred bytes for each segment that it reads, or for keys alone that the store
+    /// has. With a prefix or dead records, this call walks the index once and holds 8 bytes a record,
+    /// and a part has a compressed list of its live records.
     /// Writes that were not flushed travel in the parts.
     ///
     /// ```
