@@ -91,7 +91,7 @@ impl Envelope {
     ) {
         out.extend_from_slice(self.magic(u64::from(!first)));
         let lengths_at = out.len();
-        out.extend_from_slice(if self == Self::Gzip { b"\0\0GZ\0\0" } else { &[0; 4] });
+        out.extend_from_slice(if self == Self::Gzip { &[0; 6] } else { &[0; 4] });
         let start = out.len();
         out.extend([0; 4]);
         out.extend(checksum(0, body).to_le_bytes());
@@ -100,14 +100,18 @@ impl Envelope {
         content.iter().for_each(|piece| out.extend_from_slice(piece));
         let len = out.len() - start;
         if self == Self::Gzip {
-            debug_assert!(len <= MAX_GZIP_DIRECTORY_LEN);
-            out[lengths_at..][..2].copy_from_slice(&(len as u16 + 4).to_le_bytes());
-            out[start - 2..start].copy_from_slice(&(len as u16).to_le_bytes());
+            out[lengths_at..start].copy_from_slice(gzip_extra_head(len).as_flattened());
         } else {
             out[lengths_at..start].copy_from_slice(&(len as u32).to_le_bytes());
         }
         out.extend_from_slice(body);
     }
+}
+
+/// What lies between a gzip member's magic and `len` bytes in its extra field.
+pub fn gzip_extra_head(len: usize) -> [[u8; 2]; 3] {
+    debug_assert!(len <= MAX_GZIP_DIRECTORY_LEN);
+    [(len as u16 + 4).to_le_bytes(), *b"GZ", (len as u16).to_le_bytes()]
 }
 
 /// The fault of a block that ends early.

@@ -287,7 +287,8 @@ impl Manifest {
         }
         let last_write = self.segments.last().map(|meta| meta.mark.write).unwrap_or_default();
         require(last_write == state.history.last(), "the history does not fit the segments")?;
-        require(total <= MAX_TOTAL && state.marks <= MAX_SEQ, "the segments' counts are too large")
+        let highest = state.marks.max(state.synced_seq).max(state.last_death);
+        require(total <= MAX_TOTAL && highest <= MAX_SEQ, "the manifest's counts are too large")
     }
 }
 
@@ -334,6 +335,9 @@ mod tests {
         assert!(parse(MAX_TOTAL / 2).is_ok());
         assert!(parse(MAX_TOTAL / 2 + 1).is_err());
         assert!(parse(u64::MAX).is_err());
+        let mut synced = manifest(&[], 0);
+        synced.state.synced_seq = u64::MAX;
+        assert!(Manifest::parse(&encode(&[synced])).is_err());
     }
 
     #[test]

@@ -3,13 +3,12 @@
 //! It follows the body in the extra fields of further members, which inflate to nothing.
 
 use super::Parsed;
-use super::block::{CUT, Envelope, MAX_GZIP_DIRECTORY_LEN};
+use super::block::{CUT, Envelope, MAX_GZIP_DIRECTORY_LEN, gzip_extra_head};
 
 pub fn put(out: &mut Vec<u8>, text: &[u8]) {
     for piece in text.chunks(MAX_GZIP_DIRECTORY_LEN) {
         out.extend_from_slice(Envelope::Gzip.magic(1));
-        let len = piece.len() as u16;
-        out.extend([(len + 4).to_le_bytes(), *b"GZ", len.to_le_bytes()].as_flattened());
+        out.extend(gzip_extra_head(piece.len()).as_flattened());
         out.extend_from_slice(piece);
         out.extend_from_slice(Envelope::Gzip.empty_body());
     }

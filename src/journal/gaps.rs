@@ -56,6 +56,10 @@ impl Gaps {
 
     /// Adds a range, and joins it with those that it touches.
     pub(super) fn add(&mut self, keys: Range<Arc<[u8]>>, tombstones: u64) {
+        // An index whose keys are out of order walks backwards.
+        if keys.is_empty() {
+            return;
+        }
         let gaps = Arc::make_mut(self.0.get_or_insert_default());
         let first = gaps.partition_point(|gap| gap.keys.end < keys.start);
         let end = gaps.partition_point(|gap| gap.keys.start <= keys.end);
@@ -86,4 +90,12 @@ fn limit(gaps: &mut Vec<Gap>) {
     {
         gaps.remove(least);
     }
+}
+
+#[test]
+fn a_range_that_ends_before_it_starts_is_no_gap() {
+    let mut gaps = Gaps::default();
+    gaps.add(after(b"c")..after(b"d"), 8);
+    gaps.add(after(b"z")..after(b"a"), 8);
+    assert_eq!(gaps.all().len(), 1);
 }

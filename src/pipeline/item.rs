@@ -13,8 +13,6 @@ const REJECTION_WEIGHT: usize = 512;
 /// A record at some stage, or what became of it.
 pub(super) enum Item {
     Record(Record),
-    /// Why other tools will misread the record that follows.
-    Caution(Rejection),
     /// A record whose key is still to be found in this field of its JSON.
     Line(Record, Arc<str>),
     /// A record whose key the store had before the run, with a hash of its value if that is needed.

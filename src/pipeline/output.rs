@@ -57,7 +57,7 @@ pub enum Field {
 /// A record that has passed all checks. Lines cannot be taken back, so those come first.
 pub(super) struct Line<'a> {
     format: &'a OutputFormat,
-    record: Record,
+    record: &'a Record,
     /// Whether a value that is not in memory is UTF-8.
     is_text: bool,
     #[cfg(feature = "warc")]
@@ -70,16 +70,16 @@ impl OutputFormat {
         Self::Rows(vec![Field::Key, Field::Value, Field::Metadata, Field::Time])
     }
 
-    /// Does all that can be done before the record's turn, and says why other tools will misread it.
-    pub(super) fn prepare(&self, mut record: Record) -> Result<(Record, Option<&'static str>)> {
+    /// Does all that can be done before the record's turn, and notes why other tools will misread it.
+    pub(super) fn prepare(&self, record: &mut Record) -> Result<()> {
         let too_long = |len| (len > MAX_ROW_LEN).then_some(TOO_LONG);
         if matches!(self, Self::Json | Self::JsonWithKey) {
             let mut quirks = Quirks::default();
             record.value.minify(Some(&mut quirks))?;
             let is_bare = *self == Self::Json && quirks.first_token != Some(b'{');
             let caution = quirks.found.or(is_bare.then_some(NO_OBJECT));
-            let len = record.value.size_hint();
-            return Ok((record, caution.or(too_long(len))));
+            record.caution = caution.or(too_long(record.value.size_hint()));
+            return Ok(());
         }
         let (value_len, is_row) = (record.value.size_hint(), matches!(self, Self::Rows(_)));
         if record.value.as_bytes().is_none() {
@@ -87,16 +87,17 @@ impl OutputFormat {
             // Escapes and Base64 make a row longer than its value.
             if (1..=MAX_ROW_LEN).contains(&len.0) {
                 len = Length(0);
-                self.check(record.clone())?.write(&mut len)?;
+                self.check(record)?.write(&mut len)?;
             }
-            return Ok((record, too_long(len.0)));
+            record.caution = too_long(len.0);
+            return Ok(());
         }
-        let (line, mut bytes) = (self.check(record)?, Vec::new());
-        bytes.reserve(value_len as usize / 8 * 9 + 256);
-        line.write(&mut bytes)?;
-        let caution = too_long(bytes.len() as u64).filter(|_| is_row);
-        let rendered = Some(Box::new(Rendered { bytes, value_len }));
-        Ok((Record { value: Vec::new().into(), rendered, ..line.record }, caution))
+        let mut bytes = Vec::with_capacity(value_len as usize / 8 * 9 + 256);
+        self.check(record)?.write(&mut bytes)?;
+        record.caution = too_long(bytes.len() as u64).filter(|_| is_row);
+        record.rendered = Some(Box::new(Rendered { bytes, value_len }));
+        record.value.take();
+        Ok(())
     }
 
     fn has_value(&self) -> bool {
@@ -112,15 +113,15 @@ impl OutputFormat {
         }
     }
 
-    pub(super) fn check(&self, mut record: Record) -> Result<Line<'_>> {
+    pub(super) fn check<'a>(&'a self, record: &'a mut Record) -> Result<Line<'a>> {
         let mut is_text = false;
         #[cfg(feature = "warc")]
         if *self == Self::Warc && record.rendered.is_none() {
-            let warc = Some(super::warc::Prepared::new(&record)?);
+            let warc = Some(super::warc::Prepared::new(record)?);
             return Ok(Line { format: self, record, is_text, warc });
         }
         if matches!(self, Self::Json | Self::JsonWithKey) {
-            record = record.minify_json()?;
+            record.value.minify_once()?;
         } else if self.has_value() && record.value.as_bytes().is_none() {
             let mut checker = Utf8Checker::new(record.value.reader()?);
             io::copy(&mut checker, &mut io::sink())
@@ -139,7 +140,7 @@ impl OutputFormat {
 
 impl Line<'_> {
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
-        let Record { key, value, rendered, .. } = &self.record;
+        let Record { key, value, rendered, .. } = self.record;
         if let Some(rendered) = rendered {
             return out.write_all(&rendered.bytes);
         }
@@ -162,7 +163,7 @@ impl Line<'_> {
     }
 
     fn write_row(&self, fields: &[Field], out: &mut dyn Write) -> io::Result<()> {
-        let Record { key, value, metadata, .. } = &self.record;
+        let Record { key, value, metadata, .. } = self.record;
         out.write_all(b"{")?;
         for (number, field) in fields.iter().enumerate() {
             out.write_all(if number > 0 { b"," } else { b"" })?;
@@ -201,7 +202,7 @@ impl Line<'_> {
     }
 
     fn write_dump(&self, out: &mut dyn Write) -> io::Result<()> {
-        let Record { key, value, metadata, .. } = &self.record;
+        let Record { key, value, metadata, .. } = self.record;
         let (key, metadata) = (json_member("key", key), json_member("metadata", metadata));
         let (mut reader, len, time_ms) = (value.reader()?, value.size_hint(), to_ms(self.time()));
         for offset in (0..len.max(1)).step_by(PIECE_LEN as usize) {
@@ -260,8 +261,8 @@ impl<W: Write> Writer<W> {
 }
 
 impl<W: Write> Sink for Writer<W> {
-    fn write(&mut self, record: Record) -> Result<Written> {
-        self.1.check(record)?.write(&mut self.0)?;
+    fn write(&mut self, mut record: Record) -> Result<Written> {
+        self.1.check(&mut record)?.write(&mut self.0)?;
         Ok(Written::New)
     }
 

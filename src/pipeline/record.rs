@@ -31,6 +31,8 @@ pub struct Record {
     pub(super) origin: Origin,
     /// What a worker has made of it for the sink. The value is then gone.
     pub(super) rendered: Option<Box<Rendered>>,
+    /// Why other tools will misread it in the sink's format.
+    pub(super) caution: Option<&'static str>,
 }
 
 impl Record {
@@ -43,6 +45,7 @@ impl Record {
             time: None,
             origin: Origin::Key,
             rendered: None,
+            caution: None,
         }
     }
 
@@ -52,10 +55,11 @@ impl Record {
     /// # Errors
     /// [`Error::Rejected`](crate::Error::Rejected), with the line and column, if it is not JSON in UTF-8.
     pub fn minify_json(mut self) -> Result<Self> {
-        if self.value.minified_len.is_none() {
-            self.value.minify(None)?;
-        }
-        Ok(self)
+        self.value.minify_once().map(|()| self)
+    }
+
+    pub(super) fn take(&mut self) -> Self {
+        std::mem::replace(self, Self::new([], []))
     }
 
     /// Brings a short value into memory, unless its source has found no room for it there.
@@ -66,7 +70,7 @@ impl Record {
         }
         let is_spooled = matches!(self.value.content, Content::Spooled(_));
         if self.value.size_hint() <= MAX_LOADED_LEN && !is_spooled {
-            self.value = std::mem::replace(&mut self.value, Vec::new().into()).into_bytes()?.into();
+            self.value = self.value.take().into_bytes()?.into();
         }
         Ok(())
     }
@@ -108,6 +112,14 @@ pub(super) enum Content {
 impl Value {
     pub(super) fn new(content: Content) -> Self {
         Self { content, minified_len: None }
+    }
+
+    pub(super) fn take(&mut self) -> Self {
+        std::mem::replace(self, Vec::new().into())
+    }
+
+    pub(super) fn minify_once(&mut self) -> Result<()> {
+        if self.minified_len.is_none() { self.minify(None) } else { Ok(()) }
     }
 
     pub(super) fn minify(&mut self, quirks: Option<&mut Quirks>) -> Result<()> {

@@ -151,9 +151,9 @@ impl RollingFiles {
 }
 
 impl Sink for RollingFiles {
-    fn write(&mut self, record: Record) -> Result<Written> {
+    fn write(&mut self, mut record: Record) -> Result<Written> {
         let format = self.format.clone();
-        let line = format.check(record)?;
+        let line = format.check(&mut record)?;
         self.write_with(|output| line.write(output))
     }
 

@@ -167,9 +167,10 @@ impl<'a> Pipeline<'a> {
             format: sink.output_format().map(|format| format.0),
         };
         stages.run(source.into_producer(scratch), threads, |item| {
-            if let Item::Caution(caution) = item {
-                on_caution(caution);
-            } else if let Some(rejection) = deliver(item, &mut sink, &mut summary, &progress)? {
+            if let Item::Record(record @ Record { caution: Some(reason), .. }) = &item {
+                on_caution(record.describe().reject(reason.to_string()));
+            }
+            if let Some(rejection) = deliver(item, &mut sink, &mut summary, &progress)? {
                 summary.rejected += 1;
                 on_rejection(rejection);
             }
@@ -214,7 +215,6 @@ fn deliver(
         #[cfg(feature = "warc")]
         Item::Capture(..) => summary.skipped += 1,
         Item::Existing(..) | Item::Skipped => summary.skipped += 1,
-        Item::Caution(_) => {}
         Item::LeftOut(kind) => summary.leave_out(kind),
         Item::Rejected(rejection) => return Ok(Some(rejection)),
         Item::Failed(error) => return Err(error),

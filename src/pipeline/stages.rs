@@ -6,10 +6,9 @@ use super::json;
 use super::json_key::key_of;
 use super::output::OutputFormat;
 use super::record::{Content, Record};
-use super::reject::Origin;
 use super::resume::Resume;
 use super::source::{Keys, Producer};
-use crate::error::{Result, catch_panic};
+use crate::error::{Error, Result, catch_panic};
 use crate::threads::{InOrder, Pool};
 
 pub(super) type Transform<'a> = Box<dyn Fn(Record) -> Result<Vec<Record>> + Sync + 'a>;
@@ -38,12 +37,21 @@ impl Stages<'_> {
         threads: usize,
         mut deliver: impl FnMut(Item) -> Result<()>,
     ) -> Result<()> {
-        let process = |items: Vec<Item>| {
-            self.prepare(self.transform(items.into_iter().map(|item| self.read(item))))
+        // A record is large enough for moves to show, so each stage works in place.
+        let process = |mut items: Vec<Item>| {
+            items.iter_mut().for_each(|item| self.read(item));
+            let mut items = self.transform(items);
+            items.iter_mut().for_each(|item| self.prepare(item));
+            items
         };
         let mut deliver_all = |items: Vec<Item>| {
             catch_panic(|| {
-                items.into_iter().flat_map(|item| self.settle(item)).try_for_each(&mut deliver)
+                items.into_iter().try_for_each(|item| match (item, &self.resume) {
+                    (Item::Existing(record, hash), Some(resume)) => {
+                        self.settle(record, hash, resume).into_iter().try_for_each(&mut deliver)
+                    }
+                    (item, _) => deliver(item),
+                })
             })
         };
         let feed = match Feed::start(source) {
@@ -67,98 +75,93 @@ impl Stages<'_> {
         })
     }
 
-    fn read(&self, item: Item) -> Item {
-        let (record, key_field) = match item {
-            Item::Record(record) => (record, None),
-            Item::Line(record, key_field) => (record, Some(key_field)),
-            #[cfg(feature = "warc")]
-            Item::Capture(record, capture) => {
-                let origin = record.describe();
-                let decode = || self.read_record(capture.decode(record, &self.scratch)?, None);
-                return catch_panic(decode).unwrap_or_else(|error| Item::from_error(origin, error));
-            }
-            settled => return settled,
-        };
-        let origin = if key_field.is_some() { record.origin.clone() } else { record.describe() };
-        catch_panic(|| self.read_record(record, key_field.as_deref()))
-            .unwrap_or_else(|error| Item::from_error(origin, error))
+    fn read(&self, item: &mut Item) {
+        #[cfg(feature = "warc")]
+        if let Item::Capture(record, capture) = item {
+            *item = match catch_panic(|| capture.decode(record, &self.scratch)) {
+                Ok(()) => Item::Record(record.take()),
+                Err(error) => failed(record, error),
+            };
+        }
+        if let Item::Line(record, field) = item {
+            *item = match catch_panic(|| read_key(record, field)) {
+                Ok(()) => Item::Record(record.take()),
+                Err(error) => Item::from_error(record.origin.clone(), error),
+            };
+        }
+        let Item::Record(record) = item else { return };
+        match catch_panic(|| self.read_record(record)) {
+            Ok(None) => {}
+            Ok(Some(other)) => *item = other,
+            Err(error) => *item = failed(record, error),
+        }
     }
 
-    fn read_record(&self, mut record: Record, key_field: Option<&str>) -> Result<Item> {
-        if let (Some(field), Content::Bytes(line)) = (key_field, &mut record.value.content) {
-            record.key.extend(key_of(line, field)?);
-            json::put_on_one_line(line);
-        }
+    /// Loads the record, and returns what takes its place if its key existed.
+    fn read_record(&self, record: &mut Record) -> Result<Option<Item>> {
         let resume = match &self.resume {
             Some(resume) if resume.existed(&record.key)? => resume,
-            _ => return self.load(record).map(Item::Record),
+            _ => return self.load(record).map(|()| None),
         };
         if resume.keys == Keys::Unique {
-            return Ok(Item::Skipped);
+            return Ok(Some(Item::Skipped));
         }
-        let record = self.load(record)?;
+        self.load(record)?;
         // The stored value came out of the transform, so it cannot be compared with this one.
         let hash = if self.transform.is_some() { None } else { Some(resume.hash(&record.value)?) };
-        Ok(Item::Existing(record, hash))
+        Ok(Some(Item::Existing(record.take(), hash)))
     }
 
-    fn load(&self, mut record: Record) -> Result<Record> {
+    fn load(&self, record: &mut Record) -> Result<()> {
         record.load()?;
-        if self.values == Values::Minified { record.minify_json() } else { Ok(record) }
+        if self.values == Values::Minified { record.value.minify_once() } else { Ok(()) }
     }
 
     /// Decides on a record whose key existed. This must see the items in the source's order.
-    fn settle(&self, item: Item) -> impl Iterator<Item = Item> {
-        let (single, several) = match (item, &self.resume) {
-            (Item::Existing(record, hash), Some(resume)) => {
-                match resume.comes_after_stored_value(&record.key, hash) {
-                    Ok(true) => (None, self.transform([Item::Record(record)].into_iter())),
-                    Ok(false) => (Some(Item::Skipped), Vec::new()),
-                    Err(error) => (Some(Item::from_error(record.describe(), error)), Vec::new()),
-                }
-            }
-            (item, _) => (Some(item), Vec::new()),
-        };
-        single.into_iter().chain(several)
+    fn settle(&self, record: Record, hash: Option<u64>, resume: &Resume) -> Vec<Item> {
+        match resume.comes_after_stored_value(&record.key, hash) {
+            Ok(true) => self.transform(vec![Item::Record(record)]),
+            Ok(false) => vec![Item::Skipped],
+            Err(error) => vec![failed(&record, error)],
+        }
     }
 
-    fn prepare(&self, items: Vec<Item>) -> Vec<Item> {
-        let Some(format) = &self.format else { return items };
-        replace_records(items.into_iter(), |record, origin, out| {
-            let (record, caution) = format.prepare(record)?;
-            out.extend(caution.map(|reason| Item::Caution(origin.clone().reject(reason.into()))));
-            out.push(Item::Record(record));
-            Ok(())
-        })
+    fn prepare(&self, item: &mut Item) {
+        if let (Some(format), Item::Record(record)) = (&self.format, &mut *item)
+            && let Err(error) = catch_panic(|| format.prepare(record))
+        {
+            *item = failed(record, error);
+        }
     }
 
-    fn transform(&self, items: impl ExactSizeIterator<Item = Item>) -> Vec<Item> {
-        let Some(transform) = &self.transform else { return items.collect() };
-        replace_records(items, |record, origin, out| {
-            let records = transform(record)?;
-            out.extend(records.is_empty().then_some(Item::Skipped));
+    fn transform(&self, items: Vec<Item>) -> Vec<Item> {
+        let Some(transform) = &self.transform else { return items };
+        let mut out = Vec::with_capacity(items.len());
+        for item in items {
+            let Item::Record(record) = item else {
+                out.push(item);
+                continue;
+            };
+            let origin = record.describe();
             let keep_origin = |record| Item::Record(Record { origin: origin.clone(), ..record });
-            out.extend(records.into_iter().map(keep_origin));
-            Ok(())
-        })
+            match catch_panic(|| transform(record)) {
+                Ok(records) if records.is_empty() => out.push(Item::Skipped),
+                Ok(records) => out.extend(records.into_iter().map(keep_origin)),
+                Err(error) => out.push(Item::from_error(origin, error)),
+            }
+        }
+        out
     }
 }
 
-/// The items, with each record replaced by what `replace` adds, or by its failure.
-fn replace_records(
-    items: impl ExactSizeIterator<Item = Item>,
-    replace: impl Fn(Record, &Origin, &mut Vec<Item>) -> Result<()>,
-) -> Vec<Item> {
-    let mut out = Vec::with_capacity(items.len());
-    for item in items {
-        let Item::Record(record) = item else {
-            out.push(item);
-            continue;
-        };
-        let origin = record.describe();
-        if let Err(error) = catch_panic(|| replace(record, &origin, &mut out)) {
-            out.push(Item::from_error(origin, error));
-        }
+fn read_key(record: &mut Record, field: &str) -> Result<()> {
+    if let Content::Bytes(line) = &mut record.value.content {
+        record.key.extend(key_of(line, field)?);
+        json::put_on_one_line(line);
     }
-    out
+    Ok(())
+}
+
+fn failed(record: &Record, error: Error) -> Item {
+    Item::from_error(record.describe(), error)
 }

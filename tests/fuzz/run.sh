@@ -25,7 +25,9 @@ done
 # This makes the store's checksums pass, so that the fuzzers reach the code behind them.
 export RUSTFLAGS="--cfg gzstore_fuzzing"
 for target in "${targets[@]}"; do
+  # These take edits of a store, not its bytes, so the compared values would only halve their speed.
+  case "$target" in block | journal | index | manifest) flags=(--no-trace-compares) ;; *) flags=() ;; esac
   # The only unsafe code maps files, which a simulated disk does not, so no sanitizer is needed.
-  cargo fuzz run --fuzz-dir . --sanitizer none --debug-assertions "$target" -- \
+  cargo fuzz run --fuzz-dir . --sanitizer none --debug-assertions "${flags[@]}" "$target" -- \
     -max_total_time="$seconds" -max_len=2048 -timeout=5 -rss_limit_mb=512 -print_final_stats=1
 done

@@ -148,23 +148,22 @@ impl Capture {
     }
 
     /// Replaces the record's block with the page, and gives it its metadata.
-    pub fn decode(self, record: Record, scratch: &Scratch) -> Result<Record> {
-        let (mut metadata, fields) = (self.metadata(), self.fields);
+    pub fn decode(&self, record: &mut Record, scratch: &Scratch) -> Result<()> {
+        let (mut metadata, fields) = (self.metadata(), &self.fields);
         let head = if metadata.kind == "response" { read_head(&record.value)? } else { None };
-        let value = match head {
+        match head {
             Some(((status, headers), len)) => {
                 (metadata.status, metadata.headers) = (Some(status), headers);
-                body(record.value, len, &mut metadata, scratch)?
+                record.value = body(record.value.take(), len, &mut metadata, scratch)?;
             }
             None => {
                 let kind = fields.short("Content-Type").map(|kind| ("Content-Type".into(), kind));
                 metadata.headers.extend(kind);
-                record.value
             }
-        };
-        metadata.set_head(self.head);
-        let metadata = fields.bytes(METADATA_FIELD).unwrap_or_else(|| metadata.encode());
-        Ok(Record { value, metadata, ..record })
+        }
+        metadata.set_head(self.head.clone());
+        record.metadata = fields.bytes(METADATA_FIELD).unwrap_or_else(|| metadata.encode());
+        Ok(())
     }
 }
 

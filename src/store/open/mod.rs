@@ -14,4 +14,4 @@ pub use detect::{require_no_pending_repair, require_store};
 pub use load::{Loaded, ManifestStamp, load, load_sound, open_runs};
 pub use log::Basis;
 pub use recover::{lock, open, recover};
-pub use sweep::set_aside;
+pub use sweep::{keep_as, set_aside};

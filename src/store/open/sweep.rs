@@ -19,7 +19,11 @@ pub fn set_aside(disk: &Disk, folder: Folder, name: &str) -> Result<PathBuf> {
 }
 
 /// Has `create` make a file in `damaged/`, under a free name that ends in `name`.
-fn keep_as(disk: &Disk, name: &str, create: impl FnOnce(&str) -> Result<()>) -> Result<PathBuf> {
+pub fn keep_as(
+    disk: &Disk,
+    name: &str,
+    create: impl FnOnce(&str) -> Result<()>,
+) -> Result<PathBuf> {
     disk.create_folder(Folder::Damaged)?;
     let (taken, mut free) = (disk.list(Folder::Damaged)?, name.to_owned());
     for number in 1.. {

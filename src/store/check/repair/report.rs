@@ -12,6 +12,7 @@ use crate::format::{Parsed, checksum, names, put_item, take_item, take_list};
 use crate::index::{Direction, Merged};
 use crate::store::check::Damage;
 use crate::store::check::inspect::{Inspection, name_live_keys};
+use crate::store::open::keep_as;
 use crate::store::read::View;
 use crate::store::version::Version;
 
@@ -171,16 +172,12 @@ fn parse_pending(bytes: &[u8]) -> Parsed<(u64, RepairReport)> {
 /// Lets the store open again, once the report is kept where a person can read it.
 pub(super) fn hand_over(disk: &Disk, report: RepairReport) -> Result<RepairReport> {
     if !report.damage.is_empty() {
-        disk.create_folder(Folder::Damaged)?;
-        let taken = disk.list(Folder::Damaged)?;
-        let name =
-            (1..).map(|number| format!("report-{number}.txt")).find(|name| !taken.contains(name));
-        let file = disk.create(Folder::Damaged, &name.unwrap_or_default())?;
-        file.write(0, report.to_string().as_bytes())?;
-        // Or a power cut could take both forms of the report before the caller has shown it.
-        for synced in [&file, disk.open_folder(Folder::Damaged)?, disk.open_folder(Folder::Root)?] {
-            synced.sync()?;
-        }
+        keep_as(disk, "report.txt", |name| {
+            let file = disk.create(Folder::Damaged, name)?;
+            file.write(0, report.to_string().as_bytes())?;
+            // Or a power cut could take both forms of the report before the caller has shown it.
+            file.sync()
+        })?;
     }
     disk.remove(Folder::Root, names::REPAIR_REPORT)?;
     // Or after a power cut the store would ask for another repair.
