@@ -85,7 +85,8 @@ impl Grep {
                 line = line_at(first.start());
                 (is_match, is_line_by_line) = (first.end() <= line.end, first.end() > line.end);
             }
-            if line.start < text.len() && (is_match || self.0.is_match(&text[line.clone()])) {
+            let bare = || text[line.clone()].strip_suffix(b"\r").unwrap_or(&text[line.clone()]);
+            if line.start < text.len() && (is_match || self.0.is_match(bare())) {
                 found.extend_from_slice(&text[line.clone()]);
                 found.push(b'\n');
             }

@@ -28,12 +28,22 @@ pub fn read(text: Text<'_>, key_field: &Arc<str>, emit: Emit<'_>) -> Result<()> 
         indent: 0,
         is_line_start: true,
         array_line: None,
+        lacks_comma: false,
         scanned_to: 0,
     };
     if stream.input.peek_start(5).starts_with(b"WARC/") {
         return emit(stream.reject("this is WARC; give --format warc, and no --key-field".into()));
     }
     while let Some(first) = stream.skip_separators() {
+        // A crawler that was killed and run again has started another array.
+        if first == b'['
+            && stream.lacks_comma
+            && let Some(cut) = stream.abandon_array()
+        {
+            emit(cut)?;
+            continue;
+        }
+        stream.lacks_comma = true;
         let origin = stream.origin();
         let Some(len) = stream.whole_line_len().or_else(|| stream.measure(first)) else {
             let reason = format!("the record is longer than the limit of {MAX_RECORD_LEN} bytes");
@@ -49,12 +59,9 @@ pub fn read(text: Text<'_>, key_field: &Arc<str>, emit: Emit<'_>) -> Result<()> 
         }
         emit(Item::Line(Record { origin, ..Record::new([], value) }, key_field.clone()))?;
     }
-    match (stream.input.take_failure(), stream.array_line) {
-        (Some(cause), _) => emit(stream.reject(format!("cannot be read from here on: {cause}"))),
-        (None, Some(line)) => {
-            emit(stream.reject(format!("the array from line {line} on is cut short")))
-        }
-        (None, None) => Ok(()),
+    match stream.input.take_failure() {
+        Some(cause) => emit(stream.reject(format!("cannot be read from here on: {cause}"))),
+        None => stream.abandon_array().map_or(Ok(()), emit),
     }
 }
 
@@ -67,6 +74,8 @@ struct JsonStream<R> {
     is_line_start: bool,
     /// Where the array began whose elements these are.
     array_line: Option<u64>,
+    /// None has come since the last record.
+    lacks_comma: bool,
     /// A malformed record was followed this far. The records in it are not followed as far again.
     scanned_to: u64,
 }
@@ -83,6 +92,12 @@ impl<R: Read> JsonStream<R> {
 
     fn reject(&self, reason: String) -> Item {
         Item::Rejected(self.origin().reject(reason))
+    }
+
+    /// The rejection of an array that is still open.
+    fn abandon_array(&mut self) -> Option<Item> {
+        let line = self.array_line.take()?;
+        Some(self.reject(format!("the array from line {line} on is cut short")))
     }
 
     fn consume(&mut self, len: usize) {
@@ -105,13 +120,14 @@ impl<R: Read> JsonStream<R> {
                     self.input.consume(BOM.len() - 1)
                 }
                 b',' if self.array_line.is_some() || !self.is_line_start => {
-                    self.is_line_start = false
+                    (self.is_line_start, self.lacks_comma) = (false, false)
                 }
                 b']' if self.array_line.is_some() => {
                     (self.array_line, self.is_line_start) = (None, false)
                 }
                 b'[' if self.array_line.is_none() && self.opens_array() => {
                     (self.array_line, self.is_line_start) = (Some(self.line), false);
+                    self.lacks_comma = false;
                 }
                 _ => return Some(byte),
             }

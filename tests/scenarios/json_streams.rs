@@ -159,7 +159,11 @@ fn a_bad_record_costs_itself_alone_and_nothing_in_it_passes_for_a_record() {
 
 #[test]
 fn an_array_that_is_cut_short_gives_its_whole_elements_and_says_so() {
-    for text in ["[\n{\"id\":1},\n{\"id\":2},\n", "[{\"id\":1},{\"id\":2},{\"id\":3"] {
+    for text in [
+        "[\n{\"id\":1},\n{\"id\":2},\n",
+        "[{\"id\":1},{\"id\":2},{\"id\":3",
+        "[\n{\"id\":1}[\n{\"id\":2}\n]",
+    ] {
         let (records, rejections) = read_lines(text);
         assert_eq!(keys(&records), "1 2");
         assert!(rejections.last().unwrap().contains("cut short"), "{rejections:?}");

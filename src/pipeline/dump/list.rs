@@ -140,7 +140,9 @@ impl DumpFile {
             Listing::Listed(_) | Listing::Unlisted if !file.is_file() => {
                 reject("not a regular file")
             }
-            _ if file.is_file() && file.len() == 0 => reject("empty, as no file of a dump is"),
+            Listing::Listed(_) | Listing::Unlisted if file.len() == 0 => {
+                reject("empty, as no file of a dump is")
+            }
             Listing::Listed(listed) => Ok(self.open_listed(listed, &opener.codecs)?),
             _ => Ok(Box::new(opener.open_path(&self.path).map_err(unreadable)?.input)),
         }

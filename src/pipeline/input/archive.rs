@@ -44,7 +44,7 @@ pub fn for_each_member(
 ) -> Result<()> {
     let reject = |path: &Path, reason| Item::Rejected(Origin::file(path).reject(reason));
     let damaged = |cause: io::Error| reject(path, format!("the rest cannot be read: {cause:.200}"));
-    let mut archive = tar::Archive::new(input);
+    let mut archive = tar::Archive::new(Tail { input, zeros: 0 });
     // Archives that were joined have zeros between them.
     archive.set_ignore_zeros(true);
     let entries = match archive.entries() {
@@ -74,7 +74,25 @@ pub fn for_each_member(
             emit(reject(&path.join(&*String::from_utf8_lossy(&name)), reason.into()))?;
         }
     }
+    if archive.into_inner().zeros < HEADER_LEN {
+        return emit(reject(path, "the archive lacks its end, so it may be cut short".into()));
+    }
     Ok(())
+}
+
+/// Counts the zeros that the input has ended in so far.
+struct Tail<R> {
+    input: R,
+    zeros: usize,
+}
+
+impl<R: Read> Read for Tail<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.input.read(buffer)?;
+        let zeros = buffer[..count].iter().rev().take_while(|&&byte| byte == 0).count();
+        self.zeros = if zeros == count { self.zeros.saturating_add(zeros) } else { zeros };
+        Ok(count)
+    }
 }
 
 /// Fails where an archive ends inside a file, which must not pass for a short one.

@@ -131,16 +131,28 @@ impl Opener<'_> {
                 io::Error::other("archives lie too deep in each other"),
             ));
         }
-        archive::for_each_member(&mut text.input, &text.path, wanted, emit, &mut |member, emit| {
-            if is_hidden(&member.name) {
-                return emit(Item::LeftOut("hidden files"));
-            }
-            let path: Arc<Path> = text.path.join(&*String::from_utf8_lossy(&member.name)).into();
-            match self.open_member(member.contents, path.clone()) {
-                Ok(text) => self.parse_text(text, true, &|_| true, depth + 1, emit, parse),
-                Err(cause) => emit(unopened(&path, cause)),
-            }
-        })
+        let is_opened = &|name: &[u8]| {
+            wanted(name) || archive::is_named_tar(Path::new(&*String::from_utf8_lossy(name)))
+        };
+        archive::for_each_member(
+            &mut text.input,
+            &text.path,
+            is_opened,
+            emit,
+            &mut |member, emit| {
+                if is_hidden(&member.name) {
+                    return emit(Item::LeftOut("hidden files"));
+                }
+                let path: Arc<Path> =
+                    text.path.join(&*String::from_utf8_lossy(&member.name)).into();
+                let is_wanted = wanted(&member.name);
+                let inside = &|name: &[u8]| is_wanted || wanted(&[&member.name, name].join(&b'/'));
+                match self.open_member(member.contents, path.clone()) {
+                    Ok(text) => self.parse_text(text, is_wanted, inside, depth + 1, emit, parse),
+                    Err(cause) => emit(unopened(&path, cause)),
+                }
+            },
+        )
     }
 
     fn open_member<'a>(&self, contents: &'a mut dyn Read, path: Arc<Path>) -> io::Result<Text<'a>> {

@@ -103,7 +103,10 @@ impl Capture {
                 !fields.get("WARC-Profile").is_some_and(|it| it.ends_with("not-modified"));
             let original = fields.uri("WARC-Refers-To-Target-URI").unwrap_or_else(|| key.clone());
             let head = read_head(&block).ok().flatten().map(|(head, _)| head);
+            let not_modified = head.as_ref().filter(|(status, _)| *status == 304);
             let revisit = Revisit {
+                is_not_modified: not_modified.is_some() || !is_by_digest,
+                tag: not_modified.and_then(|head| http::entity_tag(&head.1)).map(String::from),
                 head: head.filter(|(status, _)| key != original && *status != 304),
                 original,
                 key,
@@ -168,7 +171,7 @@ impl Capture {
 }
 
 /// The final status, its headers, and where the body starts. `None` if the block is not HTTP.
-fn read_head(block: &Value) -> Result<Option<(Head, u64)>> {
+pub(super) fn read_head(block: &Value) -> Result<Option<(Head, u64)>> {
     let mut input = Lookahead::new(block.reader()?);
     loop {
         let Some(status) = http::status(input.peek(64)) else { return Ok(None) };

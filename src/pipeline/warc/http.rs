@@ -2,6 +2,7 @@
 
 use std::io::{self, BufRead, Read};
 
+use brotli_decompressor::Decompressor;
 use flate2::bufread::{DeflateDecoder, GzDecoder, ZlibDecoder};
 
 use super::text;
@@ -63,12 +64,17 @@ pub fn words(headers: &Headers, name: &str) -> Vec<String> {
     words.filter(|word| !word.is_empty() && word != "identity").collect()
 }
 
+/// The `ETag`, whether weak or strong.
+pub fn entity_tag(headers: &Headers) -> Option<&str> {
+    let header = headers.iter().find(|header| header.0.eq_ignore_ascii_case("ETag"))?;
+    Some(header.1.trim().trim_start_matches("W/"))
+}
+
 /// Undoes a content coding.
 pub fn decode<'a>(coding: &str, body: Box<dyn Read + 'a>) -> io::Result<Box<dyn Read + 'a>> {
     let mut body = Lookahead::new(body);
     Ok(match coding {
-        // As in browsers, what follows the first member is ignored.
-        "gzip" | "x-gzip" => Box::new(GzDecoder::new(body)),
+        "gzip" | "x-gzip" => Box::new(GzipMembers(Some(GzDecoder::new(body)))),
         "deflate" => match *body.peek(2) {
             [method, flags, ..]
                 if method & 15 == 8 && u16::from_be_bytes([method, flags]) % 31 == 0 =>
@@ -76,18 +82,55 @@ pub fn decode<'a>(coding: &str, body: Box<dyn Read + 'a>) -> io::Result<Box<dyn 
                 Box::new(ZlibDecoder::new(body))
             }
             // Some servers leave out zlib's wrapper.
-            _ => Box::new(DeflateDecoder::new(body)),
+            _ => Box::new(Exact(DeflateDecoder::new(body), |it| Ok(it.get_mut().peek(1).len()))),
         },
-        "br" => Box::new(brotli_decompressor::Decompressor::new(body, 16 << 10)),
+        // Its second read at the end fails if there is more input.
+        "br" => Box::new(Exact(Decompressor::new(body, 16 << 10), |it| it.read(&mut [0]))),
         "zstd" => Box::new(zstd::Decoder::with_buffer(body)?),
         _ => return Err(io::Error::other(format!("the coding {coding:.40?} is unknown"))),
     })
 }
 
+/// As in browsers, other bytes after a member are ignored.
+struct GzipMembers<R>(Option<GzDecoder<Lookahead<R>>>);
+
+impl<R: Read> Read for GzipMembers<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while let Some(member) = &mut self.0 {
+            let count = member.read(buffer)?;
+            if count > 0
+                || buffer.is_empty()
+                || !member.get_mut().peek(3).starts_with(b"\x1f\x8b\x08")
+            {
+                return Ok(count);
+            }
+            self.0 = self.0.take().map(|member| GzDecoder::new(member.into_inner()));
+        }
+        Ok(0)
+    }
+}
+
+/// A decoder of a coding without magic or checksum, and a count of the input that it has left. A body
+/// that a crawler has decoded already can pass for that coding, but hardly ends where it does.
+struct Exact<D>(D, fn(&mut D) -> io::Result<usize>);
+
+impl<D: Read> Read for Exact<D> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match self.0.read(buffer) {
+            Ok(0) if buffer.is_empty() || self.1(&mut self.0).is_ok_and(|left| left == 0) => Ok(0),
+            Ok(0) | Err(_) => Err(io::Error::other("the body is not in its coding")),
+            read => read,
+        }
+    }
+}
+
 /// A body without its chunks' framing. One that has none, whatever its headers say, is left as it is.
 pub fn unchunk<'a>(body: Box<dyn Read + 'a>) -> Box<dyn Read + 'a> {
+    let is_no_trailer = |rest: &[u8]| !rest.trim_ascii().is_empty() && !rest.contains(&b':');
     let mut input = Lookahead::new(body);
     match chunk_size(&mut input) {
+        // Only trailers may follow the last chunk.
+        Ok((len, 0)) if is_no_trailer(&input.window()[len..]) => Box::new(input),
         Ok(_) => Box::new(Chunks { input, left: 0, has_ended: false }),
         Err(_) => Box::new(input),
     }

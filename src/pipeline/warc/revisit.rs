@@ -8,7 +8,8 @@ use std::sync::mpsc::{self, Sender};
 use serde::{Deserialize, Serialize};
 use tempfile::SpooledTempFile;
 
-use super::capture::Capture;
+use super::capture::{Capture, read_head};
+use super::http::entity_tag;
 use super::{Head, Metadata};
 use crate::error::{Error, Result};
 use crate::pipeline::item::Item;
@@ -28,6 +29,9 @@ pub struct Revisit {
     pub(super) time_ms: i64,
     pub(super) digest: Option<String>,
     pub(super) original_date: Option<String>,
+    pub(super) is_not_modified: bool,
+    /// The `ETag` of a 304.
+    pub(super) tag: Option<String>,
     /// Its own, if its URI is another. Only the body is known to be the same.
     pub(super) head: Option<Head>,
 }
@@ -53,14 +57,21 @@ impl Revisit {
         Newest(store).write(Record { metadata: metadata.encode(), time: Some(time), ..copy })
     }
 
-    /// One that says nothing of its capture names whichever its URI has.
+    /// One that says nothing of its capture names whichever its URI has, but a 304 names no error page.
     fn names(&self, capture: &Metadata) -> bool {
         // One of them may lack the fraction of a second.
         let second = |date| parse_time(date).ok().map(|time| to_ms(time) / 1000);
         match (self.digest.as_ref().zip(capture.digest.as_ref()), &self.original_date) {
             (Some((own, other)), _) if own.eq_ignore_ascii_case(other) => true,
             (_, Some(date)) => second(date).is_some() && second(date) == second(&capture.date),
-            (digests, None) => digests.is_none(),
+            (Some(_), None) => false,
+            (None, None) => match self.tag.as_deref().zip(entity_tag(&capture.headers)) {
+                Some((own, other)) => own == other,
+                None if self.is_not_modified && capture.kind == "response" => {
+                    matches!(capture.status, Some(200..300))
+                }
+                None => true,
+            },
         }
     }
 }
@@ -129,8 +140,13 @@ impl Superseded {
 
     /// Emits a capture once for each revisit that names it.
     pub fn meet(&mut self, record: &Record, capture: &Capture, emit: Emit<'_>) -> Result<()> {
-        for (revisit, is_met) in self.0.get_mut(&record.key).into_iter().flatten() {
-            if revisit.names(&capture.metadata()) {
+        let Some(revisits) = self.0.get_mut(&record.key) else { return Ok(()) };
+        // Without the status, as only a tag tells which of several pages a 304 means.
+        let headers =
+            read_head(&record.value)?.map(|((_, headers), _)| headers).unwrap_or_default();
+        let metadata = Metadata { headers, ..capture.metadata() };
+        for (revisit, is_met) in revisits {
+            if revisit.names(&metadata) {
                 let (key, time) = (revisit.key.clone(), Some(from_ms(revisit.time_ms)));
                 let capture = Capture { head: revisit.head.clone(), ..capture.clone() };
                 emit(Item::Capture(Record { key, time, ..record.clone() }, capture.into()))?;

@@ -79,6 +79,8 @@ fn grep_matches_within_lines_and_prints_them_as_text() {
     );
     assert_eq!(lines(shell.run(r"grep s (?s)<p>.*Day|4$", 0)), ["a/4", "b/4"]);
     shell.run("grep s ^$", 1);
+    shell.store("crlf").put("k", "x\r\ny\r\na,b\r\n").unwrap();
+    assert_eq!(lines(shell.run("grep crlf --lines ^[^,]*$", 0)).len(), 2);
     assert!(shell.run("grep s (", 2).err.contains("unclosed group"));
 }
 

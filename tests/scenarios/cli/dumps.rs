@@ -129,6 +129,25 @@ fn a_file_that_an_archive_ends_in_is_not_stored() {
     shell.script("tar -cf - -C in a b | head -c 4000 >cut.tar", 0);
     assert!(shell.run("ingest s cut.tar", 1).err.contains("cut short"));
     assert_eq!(keys(&shell, "s"), "a");
+    let between_files = shell.script("head -c 1024 cut.tar | gzstore ingest t -", 1);
+    assert!(between_files.err.contains("cut short"));
+    assert_eq!(keys(&shell, "t"), "a");
+}
+
+#[test]
+fn a_glob_reaches_into_an_archive_in_an_archive() {
+    let shell = Shell::with(&ROWS);
+    shell.script("mv a a.json; tar -czf day.tgz a.json b; tar -cf all.tar day.tgz", 0);
+    shell.run("ingest s all.tar --key-field id --glob *.json", 0);
+    assert_eq!(keys(&shell, "s"), "a");
+}
+
+#[test]
+fn a_dump_of_no_records_is_imported() {
+    let shell = Shell::with(&ROWS);
+    shell.run("put s key a", 0);
+    shell.script("gzstore export s - --format dump --prefix z >none; gzstore import t none", 0);
+    assert_eq!(keys(&shell, "t"), "");
 }
 
 #[test]

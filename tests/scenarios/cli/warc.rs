@@ -51,6 +51,10 @@ fn a_page_is_stored_as_a_browser_gets_it_however_it_was_sent_and_packed() {
         ("transfer-encoding: Chunked\r\n", chunked(&html)),
         ("Transfer-Encoding: chunked\r\n", html.clone()),
         ("Content-Encoding: gzip\r\nTransfer-Encoding: chunked\r\n", chunked(&pack("gzip", &html))),
+        (
+            "Content-Encoding: gzip\r\n",
+            html.chunks(999).flat_map(|it| pack("gzip", it)).chain(*b"\n").collect(),
+        ),
         ("Content-Encoding: deflate\r\n", zlib.clone()),
         ("Content-Encoding: deflate\r\n", zlib[2..zlib.len() - 4].into()),
         ("Content-Encoding: zstd, gzip\r\n", pack("gzip", &pack("zstd", &html))),
@@ -110,6 +114,39 @@ fn a_body_that_is_cut_or_cannot_be_decoded_is_kept_and_marked() {
         assert!(!value.is_empty() && whole.starts_with(&value), "{key}");
         assert!(metadata["truncated"].is_string() && metadata["undecoded"].is_null(), "{metadata}");
     }
+}
+
+#[test]
+fn a_body_that_its_crawler_has_decoded_is_kept_whatever_it_resembles() {
+    let sent = [
+        ("Content-Encoding: br\r\n", ";(function(){alert(1)})();"),
+        ("Content-Encoding: deflate\r\n", r#"{"id":1,"name":"Alice"}"#),
+        ("Transfer-Encoding: chunked\r\n", "0\r\n1\r\n2\r\n"),
+    ];
+    let file = sent.map(|(header, body)| response(&header[..20], 1, header, body.as_bytes()));
+    let shell = Shell::with(&[("f", &file.concat())]);
+    shell.run("ingest s f --format warc", 0);
+    for (header, body) in sent {
+        assert_eq!(page(&shell.store("s"), &header[..20]).0, body.as_bytes());
+    }
+}
+
+#[test]
+fn a_304_refreshes_its_page_and_no_error_page() {
+    let visits = [("tagged", "ETag: \"x\"\r\n"), ("plain", "")].map(|(uri, tag)| {
+        let unmodified = format!("HTTP/1.1 304 Not Modified\r\n{tag}\r\n");
+        let busy = record("response", uri, 2, "", b"HTTP/1.1 503 Busy\r\n\r\nbusy");
+        [
+            response(uri, 1, tag, b"page"),
+            busy,
+            record("response", uri, 3, "", unmodified.as_bytes()),
+        ]
+    });
+    let shell = Shell::with(&[("f", &visits.concat().concat())]);
+    let summary = shell.json("ingest s f --format warc", 0);
+    assert_eq!(summary["left_out"], json!({"revisits without their capture": 1}));
+    let found = ["tagged", "plain"].map(|key| page(&shell.store("s"), key));
+    assert_eq!(found.map(|it| (it.0, it.2)), [(b"page".into(), 3), (b"busy".into(), 2)]);
 }
 
 #[test]

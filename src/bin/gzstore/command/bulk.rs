@@ -67,7 +67,7 @@ pub fn ingest(ingest: Ingest, console: Console) -> CommandResult {
             Some("--key-field must name a field that each record has")
         }
         _ if reason.contains(';') || reason.contains("trailing bytes") => None,
-        _ => Some("the others are stored; correct these, and run again with --skip-existing"),
+        _ => Some("the others are stored; correct these, and run again"),
     };
     let summary = match ingest.format {
         Some(InputFormat::Warc) => run(pipeline, Newest(&store), |_| None, console),
