@@ -25,6 +25,8 @@ def resolve(path: Path) -> str:
         from urllib.request import url2pathname
 
         return url2pathname(local[1])
+    if re.match(r"[\w+.-]{2,}:/[^/]", text):
+        raise ArgumentError(f"{text} looks like a URL that lost a slash to pathlib; give it as a str")
     # Not abspath, which would take "link/.." for the link's own folder.
     return text.rstrip("/") if is_url(text) else os.path.join(os.getcwd(), text)
 

@@ -1,11 +1,31 @@
 """Records by position."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, overload
+from typing import Any, NoReturn, overload
 
 from ._native import Positions, Reader
+from .errors import StaleError
 
 Pair = tuple[bytes, bytes]
+
+
+class Stale:
+    """What a moment that is gone unpickles to. An error any earlier than its use would hang a Pool."""
+
+    def __init__(self, message: str) -> None:
+        self._message = message
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Stale, (self._message,)
+
+    def _refuse(self, *_: object) -> NoReturn:
+        raise StaleError(self._message)
+
+    __getattr__ = __getitem__ = __iter__ = __len__ = __contains__ = _refuse
+
+
+def _restore(kind: "type[Dataset]", snapshot: Reader | Stale, prefix: bytes | str) -> "Dataset | Stale":
+    return snapshot if isinstance(snapshot, Stale) else kind(snapshot, prefix)
 
 
 class Dataset(Sequence[Pair]):
@@ -19,7 +39,7 @@ class Dataset(Sequence[Pair]):
         self._snapshot, self._prefix = snapshot, prefix if isinstance(prefix, str) else bytes(prefix)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._snapshot, self._prefix)
+        return _restore, (type(self), self._snapshot, self._prefix)
 
     def __len__(self) -> int:
         return len(self._positions)

@@ -1,36 +1,23 @@
 """Stores and snapshots as mappings."""
 
 import warnings
-from collections.abc import Collection, ItemsView, Iterator, Mapping, MutableMapping, Sequence, ValuesView
+from collections.abc import Collection, Iterator, Mapping, MutableMapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from typing import Any, Literal
 
 from . import _native
 from ._bucket import Path, is_url, native_options, resolve
-from ._dataset import Dataset
+from ._dataset import Dataset, Stale
 from ._native import ArrowTable, Batch, Reader, Writer
 from ._parts import COLUMNS, Part, text_columns
-from .errors import ArgumentError
+from ._views import Items, Keys, Values
+from .errors import ArgumentError, StaleError
 
 Data = bytes | str
 Summary = dict[str, Any]
 
 _MISSING: Any = object()
-
-
-class _Values(ValuesView[bytes]):
-    _mapping: Reader
-
-    def __iter__(self) -> Iterator[bytes]:
-        return self._mapping._values(False)
-
-
-class _Items(ItemsView[Any, bytes]):
-    _mapping: Reader
-
-    def __iter__(self) -> Iterator[tuple[bytes, bytes]]:
-        return self._mapping._values(True)
 
 
 def _warn_of_rejections(summary: Summary) -> Summary:
@@ -50,13 +37,17 @@ class _Reads(Reader, Mapping[Any, bytes]):
     def __repr__(self) -> str:
         return f"<gzstore.{type(self).__name__} {self.path!r}>"
 
-    def values(self) -> ValuesView[bytes]:
-        """The values in key order."""
-        return _Values(self)
+    def keys(self) -> Keys:
+        """The keys in order."""
+        return Keys(self)
 
-    def items(self) -> ItemsView[Any, bytes]:
+    def values(self) -> Values:
+        """The values in key order."""
+        return Values(self)
+
+    def items(self) -> Items:
         """The keys and values in key order."""
-        return _Items(self)
+        return Items(self)
 
     def snapshot(self) -> "Snapshot":
         """The store as it is now, for reads that must agree with each other."""
@@ -116,8 +107,11 @@ class Snapshot(_Reads):
         return _restore_snapshot, (self.path, self._options, self._save())
 
 
-def _restore_snapshot(path: str, options: dict[str, Any], saved: bytes) -> Snapshot:
-    snapshot = Snapshot(path, (native_options(path, options), saved))
+def _restore_snapshot(path: str, options: dict[str, Any], saved: bytes) -> Snapshot | Stale:
+    try:
+        snapshot = Snapshot(path, (native_options(path, options), saved))
+    except StaleError as error:
+        return Stale(str(error))
     snapshot.path, snapshot._options = path, options
     return snapshot
 
@@ -223,6 +217,7 @@ def open(path: Path, flag: Literal["r", "w", "c", "n"] = "c", **options: Any) ->
     store = _open(folder, flag == "r", options)
     if flag == "n":
         store.clear()
+        store.compact()
     return store
 
 

@@ -6,9 +6,8 @@ import time
 from pathlib import Path
 from urllib.parse import quote
 
-from scrapy import Request, Spider
-from scrapy.http import Headers, Response
-from scrapy.responsetypes import responsetypes
+from scrapy import Request, Spider, http
+from scrapy.http import Headers, Response, TextResponse
 from scrapy.settings import BaseSettings
 from scrapy.utils.project import data_path
 
@@ -22,7 +21,7 @@ _in_use: dict[Path, tuple[Store, int]] = {}
 
 
 class CacheStorage:
-    """Keeps each body under its request's fingerprint, with the URL, status and headers as JSON metadata."""
+    """Keeps each body under its request's fingerprint, with the rest of the response as JSON metadata."""
 
     def __init__(self, settings: BaseSettings) -> None:
         self._folder = Path(data_path(settings["HTTPCACHE_DIR"], createdir=True)).resolve()
@@ -57,10 +56,8 @@ class CacheStorage:
         for name, value in head["headers"]:
             headers.appendlist(name, value)
         request.meta["cache_timestamp"] = stored_at
-        kind = responsetypes.from_args(headers=headers, url=head["url"], body=body)
-        return kind(
-            head["url"], status=head["status"], headers=dict(headers), body=body, protocol=head["protocol"]
-        )
+        kind: type[Response] = getattr(http, head.pop("class"))
+        return kind(**head | {"headers": dict(headers), "body": body})
 
     def store_response(self, spider: Spider, request: Request, response: Response) -> None:
         headers = [
@@ -73,7 +70,13 @@ class CacheStorage:
             "status": response.status,
             "protocol": response.protocol,
             "headers": headers,
+            "flags": response.flags,
+            "class": next(
+                kind.__name__ for kind in type(response).__mro__ if vars(http).get(kind.__name__) is kind
+            ),
         }
+        if isinstance(response, TextResponse):
+            head["encoding"] = response.encoding
         try:
             self._store.put(_key(spider, request), response.body, metadata=json.dumps(head))
         except ArgumentError as error:

@@ -16,13 +16,15 @@ pub struct Bucket(pub Py<PyAny>);
 impl Bucket {
     fn call<T>(&self, call: impl FnOnce(&Bound<'_, PyAny>) -> PyResult<T>) -> io::Result<T> {
         let outcome = call_back(|py| {
-            call(self.0.bind(py)).map_err(|error| match error.is_instance_of::<PyException>(py) {
-                true => io::Error::other(error.to_string()),
-                // Such as Ctrl-C, which `raise` gives back.
-                false => io::Error::other(error),
-            })
+            Ok(call(self.0.bind(py)).map_err(|error| {
+                match error.is_instance_of::<PyException>(py) {
+                    true => io::Error::other(error.to_string()),
+                    // Such as Ctrl-C, which `raise` gives back.
+                    false => io::Error::other(error),
+                }
+            }))
         });
-        outcome.unwrap_or_else(|| Err(io::Error::other("Python is shutting down")))
+        outcome.map_err(io::Error::other)?
     }
 }
 

@@ -1,10 +1,12 @@
 //! Calls into the store without the GIL, and what a fork or Ctrl-C does to them.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
-use std::sync::{Mutex, mpsc};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Mutex, OnceLock, mpsc};
+use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
 use gzstore::Progress;
+use pyo3::exceptions::PySystemExit;
 use pyo3::prelude::*;
 
 use crate::errors::raise;
@@ -16,7 +18,8 @@ static UNDER_WAY: AtomicUsize = AtomicUsize::new(0);
 static FORKS: AtomicUsize = AtomicUsize::new(0);
 /// The calls of [`call_back`] that are under way. Python would end their threads by force as it exits.
 static CALLBACKS: AtomicUsize = AtomicUsize::new(0);
-static EXITING: AtomicBool = AtomicBool::new(false);
+/// The thread that runs Python's exit handlers, once they have begun.
+static EXITING: OnceLock<ThreadId> = OnceLock::new();
 
 /// One of a count, until it is dropped.
 struct Counted(&'static AtomicUsize, usize);
@@ -41,7 +44,7 @@ impl Drop for Counted {
 fn wait_for_none(count: &AtomicUsize, longest: Duration) {
     let start = Instant::now();
     while count.load(SeqCst) > 0 && start.elapsed() < longest {
-        std::thread::sleep(Duration::from_micros(50));
+        thread::sleep(Duration::from_micros(50));
     }
 }
 
@@ -104,8 +107,8 @@ pub fn long<T: Send>(
             it.recv_timeout(SIGNAL_INTERVAL) == Err(mpsc::RecvTimeoutError::Timeout)
         })
     };
-    std::thread::scope(|scope| {
-        let worker = std::thread::Builder::new().spawn_scoped(scope, move || {
+    thread::scope(|scope| {
+        let worker = thread::Builder::new().spawn_scoped(scope, move || {
             let _running = running;
             work(progress)
         })?;
@@ -119,15 +122,18 @@ pub fn long<T: Send>(
     })
 }
 
-/// Runs Python from any thread, unless it is about to exit.
-pub fn call_back<T>(work: impl FnOnce(Python<'_>) -> T) -> Option<T> {
+/// Runs Python from any thread, unless another is about to end it.
+pub fn call_back<T>(work: impl FnOnce(Python<'_>) -> PyResult<T>) -> PyResult<T> {
     let _counted = Counted::new(&CALLBACKS);
-    if EXITING.load(SeqCst) { None } else { Python::try_attach(work) }
+    let may_run = EXITING.get().is_none_or(|exiting| *exiting == thread::current().id());
+    // This exception ends a thread without a word.
+    let exiting = || Err(PySystemExit::new_err("Python is exiting"));
+    may_run.then(|| Python::try_attach(work)).flatten().unwrap_or_else(exiting)
 }
 
-/// Lets the requests end that a scan has made ahead of need.
+/// Lets the callbacks of daemon threads end, and the requests that a scan has made ahead of need.
 #[pyfunction]
 pub fn end_callbacks(py: Python<'_>) {
-    EXITING.store(true, SeqCst);
-    py.detach(|| wait_for_none(&CALLBACKS, Duration::from_secs(60)));
+    EXITING.get_or_init(|| thread::current().id());
+    py.detach(|| wait_for_none(&CALLBACKS, Duration::from_secs(5)));
 }

@@ -27,7 +27,15 @@ impl FromPyObject<'_, '_> for Data {
         } else if object.is_instance_of::<PyString>() {
             return object.extract().map(Self::Text);
         }
-        let Ok(view) = PyMemoryView::from(&object) else {
+        // NumPy's numbers have a buffer too, and that of its arrays of objects holds their addresses.
+        let holds_data = |view: &Bound<'_, PyMemoryView>| {
+            PyResult::Ok(
+                view.getattr("ndim")?.is_truthy()? && !view.getattr("format")?.contains("O")?,
+            )
+        };
+        let Some(view) =
+            PyMemoryView::from(&object).ok().filter(|it| holds_data(it).unwrap_or(false))
+        else {
             let found = object.get_type().name()?;
             return Err(PyTypeError::new_err(format!("expected bytes or str, not {found}")));
         };

@@ -1,6 +1,6 @@
 //! A store's writes and its upkeep.
 
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::io::{self, BufReader, Read};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::PathBuf;
@@ -10,15 +10,15 @@ use pyo3::exceptions::PyKeyError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use crate::calls::{forks, long, short, waiting};
+use crate::calls::{call_back, forks, long, short, waiting};
 use crate::convert::{Data, Time, attributes, fields, or_empty};
 use crate::errors::Error;
 use crate::options::Options;
 use crate::reader::{Reader, Source};
 
 thread_local! {
-    /// The file's `read` and signal handlers run inside that write.
-    static IN_PUT_FROM: Cell<bool> = const { Cell::new(false) };
+    /// The stores inside whose `put_from` a file's `read` or a signal handler runs.
+    static IN_PUT_FROM: RefCell<Vec<*const Writer>> = const { RefCell::new(Vec::new()) };
 }
 
 /// The writes of a store. Each survives a kill of the process once it has returned.
@@ -85,10 +85,10 @@ impl Writer {
         time: Option<Time>,
     ) -> PyResult<u64> {
         let (store, file) = (store(this)?, BufReader::with_capacity(256 << 10, PythonFile(&file)));
-        let was_in_one = IN_PUT_FROM.replace(true);
+        IN_PUT_FROM.with_borrow_mut(|stores| stores.push(this.get()));
         let len =
             waiting(this.py(), || store.put_from_with(&key, file, attributes(&metadata, time)));
-        IN_PUT_FROM.set(was_in_one);
+        IN_PUT_FROM.with_borrow_mut(Vec::pop);
         len
     }
 
@@ -103,7 +103,7 @@ impl Writer {
     fn modify(this: &Bound<'_, Self>, key: Data, change: Py<PyAny>) -> PyResult<Option<Vec<u8>>> {
         let store = store(this)?;
         let change = |old: Option<&[u8]>| {
-            let new = Python::attach(|py| {
+            let new = call_back(|py| {
                 let new = change.bind(py).call1((old,))?.extract::<Option<Data>>()?;
                 PyResult::Ok(new.map(|new| new.as_ref().to_vec()))
             });
@@ -165,7 +165,7 @@ impl Writer {
                 keep.bind(py).call1((key, &stat.metadata, Time(stat.time)))?.is_truthy()
             };
             raised.is_err()
-                || Python::attach(ask).unwrap_or_else(|error| {
+                || call_back(ask).unwrap_or_else(|error| {
                     raised = Err(error);
                     progress.cancel();
                     true
@@ -219,7 +219,7 @@ impl Writer {
 
     /// Flushes and releases the lock. Snapshots, datasets, iterators and entries stay readable.
     fn close(this: &Bound<'_, Self>) -> PyResult<()> {
-        if IN_PUT_FROM.get() {
+        if IN_PUT_FROM.with_borrow(|stores| stores.contains(&std::ptr::from_ref(this.get()))) {
             return Err(Error::new_err("close cannot wait for a put_from of its own thread"));
         }
         // In a forked child the files are the parent's to finish.
@@ -231,7 +231,7 @@ struct PythonFile<'a>(&'a Py<PyAny>);
 
 impl Read for PythonFile<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = Python::attach(|py| {
+        let count = call_back(|py| {
             py.check_signals()?;
             let bytes = self.0.bind(py).call_method1("read", (buffer.len(),))?;
             let bytes = bytes.extract::<pyo3::pybacked::PyBackedBytes>()?;

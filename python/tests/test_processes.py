@@ -1,6 +1,7 @@
 import multiprocessing
 import os
 import pickle
+import shutil
 import signal
 import subprocess
 import sys
@@ -61,8 +62,55 @@ def test_a_pickle_is_small_and_says_when_its_moment_is_gone(store):
     assert len(saved) < 1000
     del store["0000"]
     store.compact()
-    pytest.raises(gzstore.StaleError, pickle.loads, saved)
+    pytest.raises(gzstore.StaleError, len, pickle.loads(saved))
     pytest.raises(TypeError, pickle.dumps, store)
+
+
+def test_a_pickle_is_stale_once_another_store_has_the_folder():
+    with gzstore.open("store") as store:
+        store["a"] = "1"
+    saved = pickle.dumps(gzstore.open("store", "r").snapshot())
+    shutil.rmtree("store")
+    with gzstore.open("store") as store:
+        store["b"] = "2"
+    pytest.raises(gzstore.StaleError, list, pickle.loads(saved))
+
+
+def test_a_forked_child_does_not_keep_the_lock_of_a_killed_writer():
+    script = """
+import os, sys, gzstore
+store = gzstore.open("store")
+if os.fork() == 0:
+    print(flush=True)
+    sys.stdin.read()
+os._exit(0)
+"""
+    with subprocess.Popen([sys.executable, "-c", script], stdin=-1, stdout=-1) as parent:
+        assert parent.stdout.readline() and parent.wait() == 0
+        gzstore.open("store").close()
+
+
+@pytest.mark.parametrize(
+    "call",
+    ["put_from('a', Slow())", "modify('a', Slow().read)", "retain(Slow().read)"],
+)
+def test_python_exits_quietly_while_a_daemon_thread_is_in_a_callback(call):
+    script = f"""
+import threading, time, gzstore
+store = gzstore.open("store")
+store["a"] = "1"
+class Slow:
+    def read(self, *_):
+        time.sleep(0.001)
+        return b"x"
+def work():
+    while True:
+        store.{call}
+threading.Thread(target=work, daemon=True).start()
+time.sleep(0.1)
+"""
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=60)
+    assert (ended.returncode, ended.stderr) == (0, b"")
 
 
 def test_a_fork_beside_reading_threads_gets_a_store_that_works(store):

@@ -5,8 +5,14 @@ import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from types import SimpleNamespace
+
+from scrapy.http import HtmlResponse, Request
+from scrapy.settings import Settings
+from scrapy.utils.request import RequestFingerprinter
 
 import gzstore
+from gzstore.scrapy import CacheStorage
 
 SPIDER = """
 import scrapy
@@ -60,3 +66,14 @@ def test_a_crawl_runs_again_with_the_server_off():
         for entry in store.scan():
             store.touch(entry.key, time=entry.time.replace(year=2000))
     assert crawl("-s", "HTTPCACHE_EXPIRATION_SECS=3600") == []
+
+
+def test_a_response_keeps_its_class_encoding_and_flags(tmp_path):
+    spider = SimpleNamespace(name="a", crawler=SimpleNamespace(request_fingerprinter=RequestFingerprinter()))
+    cache, request = CacheStorage(Settings({"HTTPCACHE_DIR": str(tmp_path)})), Request("http://a.test/")
+    cache.open_spider(spider)
+    response = HtmlResponse(request.url, body="я", encoding="koi8-r", flags=["cut"])
+    cache.store_response(spider, request, response)
+    found = cache.retrieve_response(spider, request)
+    cache.close_spider(spider)
+    assert (type(found), found.text, found.flags) == (HtmlResponse, "я", ["cut"])

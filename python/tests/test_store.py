@@ -1,3 +1,4 @@
+import ctypes
 import gzip
 import io
 import json
@@ -188,3 +189,38 @@ def test_the_command_comes_with_the_package(store):
     assert subprocess.check_output([*command, "get", "store", "a"]) == b"no newline"
     assert json.loads(subprocess.check_output([*command, "stats", "store", "--json"]))["keys"] == 1
     assert subprocess.run([*command, "get", "store", "absent"]).returncode == 1
+
+
+def test_in_views_a_str_is_its_bytes(store):
+    store.update(a="1", b="2")
+    assert store.keys() - {"a"} == {b"b"} and store.keys() == {"a", "b"}
+    assert {"a", "c"} - store.keys() == {"c"} and store.keys() | {"a"} == {b"a", b"b"}
+    assert ("a", "1") in store.items() and "2" in store.values()
+
+
+def test_buffers_of_addresses_or_of_one_number_are_refused(store):
+    pytest.raises(TypeError, store.put, "key", (ctypes.py_object * 1)("<html>"))
+    pytest.raises(TypeError, store.put, ctypes.c_int(5), "value")
+
+
+def test_a_url_is_not_taken_for_a_folder(store):
+    pytest.raises(gzstore.Error, store.backup, "kind://bucket").match("not a URL")
+    pytest.raises(gzstore.ArgumentError, gzstore.open, Path("kind://bucket"))
+    assert not Path("kind:").exists()
+
+
+def test_a_store_that_is_made_new_shows_no_old_row():
+    for flag in "cn":
+        with gzstore.open("store", flag) as store:
+            store[flag] = flag
+    segments = sorted(Path("store/segments").iterdir())
+    assert gzip.decompress(b"".join(file.read_bytes() for file in segments)) == b"n\n"
+
+
+def test_another_store_can_be_closed_inside_put_from(store):
+    class File:
+        def read(self, _):
+            gzstore.open("other").close()
+            return b""
+
+    assert store.put_from("key", File()) == 0

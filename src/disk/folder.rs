@@ -68,7 +68,7 @@ impl Disk {
     pub fn new(fs: Arc<dyn FileSystem>, root: &Path, memory_maps: bool) -> Result<Self> {
         let is_remote = fs.is_remote();
         // Files are opened late, perhaps after the program has changed its directory.
-        let absolute = if is_remote { Ok(root.into()) } else { std::path::absolute(root) };
+        let absolute = if is_remote { Ok(root.into()) } else { super::local_path(root) };
         Ok(Self(Arc::new(Shared {
             fs,
             root: absolute.map_err(|cause| Error::io("resolve", root, cause))?,

@@ -21,7 +21,9 @@ pub fn create_private_like(folder: &Path, sources: &[impl AsRef<Path>]) -> Resul
         readers =
             readers.and(Readers::of(source).map_err(|cause| Error::io("read", source, cause))?);
     }
-    let created = fs::create_dir_all(folder).and_then(|()| readers.restrict(folder));
+    let created = crate::disk::local_path(folder)
+        .and_then(fs::create_dir_all)
+        .and_then(|()| readers.restrict(folder));
     created.map_err(|cause| Error::io("create", folder, cause))
 }
 

@@ -68,7 +68,7 @@ impl Staging {
     }
 
     fn prepare(name: &Path, place: Workspace) -> io::Result<Self> {
-        let out = PathBuf::from_iter(std::path::absolute(name)?.components());
+        let out = PathBuf::from_iter(crate::disk::local_path(name)?.components());
         fs::create_dir_all(parent(&out))?;
         let folder =
             if out.symlink_metadata().is_ok() { OutputFolder::Existing } else { OutputFolder::New };

@@ -13,6 +13,7 @@ use crate::blocks::BlockFile;
 use crate::disk::{Disk, File, Folder, TempName};
 use crate::error::{Error, Result, ResultExt};
 use crate::format::history::WriteId;
+use crate::format::manifest::Manifest;
 use crate::format::{decode, names};
 use crate::progress::Progress;
 use crate::segment::probe::{self, Likeness};
@@ -69,7 +70,7 @@ pub fn backup(
         version.runs().iter().filter(|run| !has_run(run.id)).try_for_each(|run| run.copy_to(disk))
     })?;
 
-    if old.is_some() {
+    if !is_new && !is_unfinished {
         disk.create(Folder::Root, names::INCOMPLETE)?;
         // Or a power cut could leave a mixture of both that does not say so.
         disk.sync_folder(Folder::Root)?;
@@ -112,7 +113,7 @@ pub fn backup(
     disk.sync_folder(Folder::Root)
 }
 
-/// The backup in `env`'s folder, unless it never finished. It must hold no write that `view` lacks.
+/// The backup in `env`'s folder, if any ever finished. It must hold no write that `view` lacks.
 fn earlier_backup(view: &View, env: &Arc<Env>) -> Result<Option<Version>> {
     let (disk, state) = (&env.disk, &view.version.state);
     let refuse = |why| {
@@ -121,10 +122,14 @@ fn earlier_backup(view: &View, env: &Arc<Env>) -> Result<Option<Version>> {
     };
     let bytes = disk.read_manifest()?.unwrap_or_default();
     let listed = decode::manifest(&bytes, disk.root()).none_if_damaged()?;
-    if listed.is_some_and(|(manifest, _)| manifest.state.store_id != state.store_id) {
+    if listed.as_ref().is_some_and(|(manifest, _)| manifest.state.store_id != state.store_id) {
         return refuse("it is another store");
     } else if disk.list(Folder::Root)?.iter().any(|name| name == names::INCOMPLETE) {
-        return Ok(None);
+        // The segments that an interrupted update has not touched are still as its manifest lists them.
+        return Ok(listed.map(|(Manifest { state, segments, .. }, _)| {
+            let segments = Segment::all(env, &state, &segments);
+            Version::new(env, state, segments, Arc::default())
+        }));
     }
     let (old, _) = open::load_sound(env, None)?;
     let mut known = state.history.clone();

@@ -70,9 +70,17 @@ pub fn merge(writer: &Writer, source: &View, progress: &Progress) -> Result<Merg
             (settings, encoding) =
                 (Settings { codec, level, ..settings }, Encoding::new(own, dictionary));
         }
+        let own = loop {
+            let version = writer.catalog.current();
+            match View::new(version.clone()).lasting() {
+                // A compaction has just replaced a segment.
+                Err(Error::Stale { .. }) if !Arc::ptr_eq(&version, &writer.catalog.current()) => {}
+                own => break own?,
+            }
+        };
         let judge = Arc::new(Judge {
             source: source.clone(),
-            own: View::new(writer.catalog.current()).lasting()?,
+            own,
             file,
             long_values: Mutex::default(),
             report: Mutex::default(),

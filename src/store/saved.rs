@@ -85,11 +85,21 @@ pub fn open_version(env: &Arc<Env>, manifest: &Manifest) -> Result<Version> {
     let segments = Segment::all(env, &state, &manifest.segments);
     // In object storage that takes a request for each, so it is done only for a part that reads them all.
     if !env.disk.is_remote() || manifest.runs.is_empty() {
-        segments.iter().try_for_each(|segment| segment.check_len())?;
+        segments.iter().try_for_each(|segment| match segment.check_len() {
+            Err(error) if error.is_corrupt() && holds_another_store(env, &state) => {
+                Err(Error::Stale { path: segment.path().into() })
+            }
+            checked => checked,
+        })?;
     }
     match open_runs(&env.disk, manifest, None) {
         // The writer has merged them since.
         Err(error) if error.is_corrupt() => Version::index_anew(env, state, segments),
         index => Ok(Version::new(env, state, segments, index?)),
     }
+}
+
+fn holds_another_store(env: &Env, state: &State) -> bool {
+    let bytes = env.disk.read_manifest().ok().flatten().unwrap_or_default();
+    decode::manifest(&bytes, env.disk.root()).is_ok_and(|it| it.0.state.store_id != state.store_id)
 }

@@ -98,6 +98,10 @@ fn an_update_copies_only_what_is_new_and_never_overwrites_a_later_state() {
         assert!(update(&store, &copy).unwrap() < 60_000);
         assert!(stored(&copy) == contents(&store));
     }
+    // As after an update that was killed.
+    std::fs::write(copy.path().join("INCOMPLETE"), "").unwrap();
+    assert!(update(&store, &copy).unwrap() < 500_000);
+    assert!(stored(&copy) == contents(&store));
     store.compact().unwrap();
     update(&store, &copy).unwrap();
     assert_sound(&copy);

@@ -16,22 +16,8 @@ use windows as system;
 pub use system::Os;
 
 use super::map::Map;
-use super::process::Process;
+use super::process::Locked;
 use super::seam::{FileStatus, Lock, RawFile, Space};
-
-struct Locked {
-    file: File,
-    process: Process,
-}
-
-impl Drop for Locked {
-    fn drop(&mut self) {
-        // A forked child shares the lock: closing alone would not free it, and the child must not.
-        if self.process.is_current() {
-            let _ = self.file.unlock();
-        }
-    }
-}
 
 impl RawFile for File {
     fn status(&self) -> io::Result<FileStatus> {
@@ -66,9 +52,7 @@ impl RawFile for File {
     }
 
     fn lock(&self) -> io::Result<Lock> {
-        let file = self.try_clone()?;
-        file.try_lock()?;
-        Ok(Box::new(Locked { file, process: Process::current() }))
+        Ok(Box::new(Locked::new(self.try_clone()?)?))
     }
 
     fn space(&self) -> Option<Space> {

@@ -103,7 +103,9 @@ impl FileSystem for Os {
 
     fn hold(&self, folder: &Path) -> io::Result<(Arc<dyn FileSystem>, Lock)> {
         let file = self.open_file(folder, Access::Folder)?;
-        let lock = RawFile::lock(&file)?;
+        // Not through `file`, which a forked child keeps.
+        let own = fs::openat(&file, ".", OFlags::RDONLY | OFlags::CLOEXEC, fs::Mode::empty())?;
+        let lock = RawFile::lock(&File::from(own))?;
         Ok((Arc::new(Self { held: Some((folder.into(), file)) }), lock))
     }
 }

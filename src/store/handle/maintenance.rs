@@ -88,6 +88,7 @@ impl GzStore {
         // `keep` may close the store, so no call is left open while it runs.
         let maintenance = self.engine()?.maintenance.clone();
         let fence = self.engine().and_then(|_call| maintenance.fence())?;
+        let pause = maintenance.pause();
         progress.expect(self.stats()?.raw_bytes);
         let (mut doomed, mut deleted) = (Vec::new(), 0);
         for entry in self.iter() {
@@ -102,7 +103,7 @@ impl GzStore {
             }
         }
         deleted += self.delete_older(doomed, fence.position)?;
-        drop(fence);
+        drop((fence, pause));
         // Space is reclaimed only for deletes that have reached the segments.
         self.engine()?.write(|writer| writer.flush()).map(|()| deleted)
     }

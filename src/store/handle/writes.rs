@@ -105,6 +105,8 @@ impl GzStore {
         prefix: impl AsRef<[u8]>,
         progress: &Progress,
     ) -> Result<u64> {
+        let maintenance = self.engine()?.maintenance.clone();
+        let _pause = maintenance.pause();
         let (mut entries, mut deleted) = (self.prefix(prefix), 0);
         loop {
             let mut batch = Batch::new();

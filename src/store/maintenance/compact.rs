@@ -1,6 +1,7 @@
 //! A pass of compaction: when one is due, and the order of its steps.
 
 use std::collections::BTreeSet;
+use std::io::ErrorKind;
 use std::sync::atomic::Ordering::SeqCst;
 
 use super::Maintenance;
@@ -8,7 +9,7 @@ use super::jobs::Schedule;
 use super::plan::{Group, Plan, Scope};
 use super::rewrite::Tombstones;
 use crate::blocks::Encoding;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::progress::Progress;
 use crate::threads::lock;
 
@@ -29,7 +30,7 @@ impl Maintenance {
 
     /// Reclaims dead space if there is enough.
     pub(super) fn reclaim_if_due(&self, schedule: &mut Schedule) -> Result<()> {
-        if !self.writer.settings.auto_compact {
+        if !self.writer.settings.auto_compact || self.pauses.load(SeqCst) > 0 {
             return Ok(());
         }
         let plan = self.plan(Scope::Background);
@@ -70,7 +71,7 @@ impl Maintenance {
     }
 
     /// Rewrites groups of segments, oldest first. Damage stops only the segments that have it, which
-    /// are added to `damaged`.
+    /// are added to `damaged`. Lack of room stops only those that need more, as later ones may free some.
     fn rewrite_all(
         &self,
         plan: &Plan,
@@ -86,7 +87,7 @@ impl Maintenance {
                 .map(|meta| meta.len)
                 .sum(),
         );
-        let (trainer, mut first_damage) = (&self.writer.trainer, None);
+        let (trainer, mut first_failure) = (&self.writer.trainer, None);
         let mut trained = Encoding::new(trainer.encoding().codec.clone(), None);
         // No segment before this one holds a record that was out of date when the plan was made.
         let mut purged = 0;
@@ -103,13 +104,13 @@ impl Maintenance {
             match self.rewrite(plan, group.clone(), tombstones, encoding, progress) {
                 Ok(()) if tombstones == Tombstones::Spent => purged = group.end,
                 Ok(()) => {}
-                Err(error) if !error.is_corrupt() || index_failed() => {
+                Err(error) if !(error.is_corrupt() || lacks_room(&error)) || index_failed() => {
                     return Err(error);
                 }
                 Err(_) if group.len() > 1 => pending.extend(group.rev().map(|at| at..at + 1)),
                 Err(error) => {
-                    damaged.insert(plan.segments[group.start].id());
-                    first_damage.get_or_insert(error);
+                    damaged.extend(error.is_corrupt().then(|| plan.segments[group.start].id()));
+                    first_failure.get_or_insert(error);
                 }
             }
             self.merge_due(None)?;
@@ -119,6 +120,10 @@ impl Maintenance {
         if trained.dictionary.is_some() && is_replaced {
             trainer.set_encoding(trained);
         }
-        first_damage.map_or(Ok(()), Err)
+        first_failure.map_or(Ok(()), Err)
     }
+}
+
+fn lacks_room(error: &Error) -> bool {
+    error.is_io(ErrorKind::StorageFull) && !error.is_failed_sync()
 }

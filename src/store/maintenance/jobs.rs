@@ -18,6 +18,7 @@ pub struct Maintenance {
     turn: Mutex<Schedule>,
     /// How many callers are waiting for the turn. Background compaction makes way for them.
     pub(super) waiting: AtomicUsize,
+    pub(super) pauses: AtomicUsize,
     /// Compaction joins no segments across these positions.
     pub(super) fences: Mutex<Vec<u64>>,
     /// The last background failure that no caller has seen, and that has not passed since.
@@ -45,12 +46,22 @@ impl Drop for Fence<'_> {
     }
 }
 
+/// While this lives, no background compaction starts.
+pub struct Pause<'a>(&'a Maintenance);
+
+impl Drop for Pause<'_> {
+    fn drop(&mut self) {
+        self.0.pauses.fetch_sub(1, SeqCst);
+    }
+}
+
 impl Maintenance {
     pub fn new(writer: Arc<Writer>) -> Self {
         Self {
             writer,
             turn: Mutex::default(),
             waiting: 0.into(),
+            pauses: 0.into(),
             fences: Mutex::default(),
             failure: Mutex::default(),
         }
@@ -65,6 +76,13 @@ impl Maintenance {
         let turn = lock(&self.turn);
         self.waiting.fetch_sub(1, SeqCst);
         turn
+    }
+
+    /// For deleting what an iterator finds. That pins the segments, so their rewrites would take the room
+    /// that the deletes need, and free none.
+    pub fn pause(&self) -> Pause<'_> {
+        self.pauses.fetch_add(1, SeqCst);
+        Pause(self)
     }
 
     /// Flushes, and keeps all later writes apart from the earlier ones.

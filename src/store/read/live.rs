@@ -107,8 +107,8 @@ impl StoredFile {
                     Some(journal) => segment_count + journal,
                     None => version.segment_at(address.position)?,
                 };
-                if address.offset >= files[number].len {
-                    let reason = "the index names a block beyond the end of the file";
+                if address.offset >= files[number].len || address.slot >> SLOT_BITS > 0 {
+                    let reason = "the index names a place that the file does not have";
                     return Err(Error::corrupt(files[number].file.path(), address.offset, reason));
                 }
                 if needed[number] {

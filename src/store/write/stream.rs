@@ -69,6 +69,8 @@ impl Writer {
     ) -> Result<()> {
         // The keys may lie in them.
         front.gaps = Gaps::default();
+        // The draft has taken room that was counted as free.
+        front.allowance = 0;
         let mut appender = self.appender();
         let (seq, position) = (self.last_seq() + 1, self.catalog.current().last_position() + 1);
         segment.meta.name = SegmentName::fresh(position, &segment.meta.name.codec);

@@ -70,7 +70,7 @@ pub struct Front {
     /// With no threads: when the oldest write that is not synced was made.
     unsynced_since: Option<Instant>,
     /// How many bytes may be put before the disk's free space is looked at again.
-    allowance: u64,
+    pub allowance: u64,
 }
 
 /// The journals that wait for the appender.

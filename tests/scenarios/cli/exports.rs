@@ -199,3 +199,18 @@ fn a_merge_leaves_a_folder_that_it_refuses_as_it_was() {
     shell.script("chmod 700 s; gzstore merge in s", 2);
     assert_eq!(fs::metadata(shell.path("in")).unwrap().mode() & 0o777, 0o755);
 }
+
+#[test]
+fn a_url_is_not_taken_for_a_folder() {
+    let shell = Shell::with(&[("f", b"")]);
+    shell.run("put s key f", 0);
+    for line in [
+        "backup s kind://b",
+        "export s kind://b --format rows",
+        "merge kind://b s",
+        "put kind://b key f",
+    ] {
+        assert!(shell.run(line, 2).err.contains("not a URL"), "{line}");
+    }
+    assert!(!shell.path("kind:").exists());
+}
