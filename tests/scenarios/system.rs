@@ -198,21 +198,23 @@ fn as_root_on_a_mounted_disk_that_puts_have_filled_all_can_be_pruned_and_compact
 #[test]
 #[ignore = "needs root"]
 fn as_root_on_a_mounted_disk_long_values_leave_room_and_stop_no_compaction() {
-    let root = folder();
-    let _mounted = Tmpfs::mount(root.path(), "512m");
-    let store = Options::new().auto_compact(false).open(&root).unwrap();
-    // With its touch it has to be copied, for which there will be no room.
-    store.put("touched", noise(0, 150 << 20)).unwrap();
-    store.touch("touched").unwrap();
-    store.put("first", "").unwrap();
-    for (prefix, len) in [("long", 17 << 20), ("short", 20_000)] {
-        let value = noise(0, len);
-        (0..).find(|number| store.put(format!("{prefix}{number}"), &value).is_err());
+    for touched_len in [0, 150 << 20] {
+        let root = folder();
+        let _mounted = Tmpfs::mount(root.path(), "512m");
+        let store = Options::new().auto_compact(false).open(&root).unwrap();
+        // With its touch the long one has to be copied, for which there will be no room.
+        store.put("touched", noise(0, touched_len)).unwrap();
+        store.touch("touched").unwrap();
+        store.put("first", "").unwrap();
+        for (prefix, len) in [("long", 17 << 20), ("short", 20_000)] {
+            let value = noise(0, len);
+            (0..).find(|number| store.put(format!("{prefix}{number}"), &value).is_err());
+        }
+        assert!(store.delete_prefix("long").unwrap() > 5);
+        assert_eq!(store.compact().is_ok(), touched_len == 0);
+        store.put("more", noise(1, 60 << 20)).unwrap();
+        store.close().unwrap();
     }
-    assert!(store.delete_prefix("long").unwrap() > 5);
-    store.compact().ok();
-    store.put("more", noise(1, 60 << 20)).unwrap();
-    store.close().unwrap();
 }
 
 #[test]
