@@ -26,7 +26,7 @@ pub enum Error {
         cause: io::Error,
     },
     /// A file of the store is damaged, missing or from another store.
-    #[error("{} is damaged at byte {offset}: {reason} (`repair` saves what is intact)", path.display())]
+    #[error("{} is damaged at byte {offset}: {reason} (`repair` saves what is intact; give it a backup if there is one)", path.display())]
     #[non_exhaustive]
     Corrupt {
         /// The file.

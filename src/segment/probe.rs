@@ -66,8 +66,13 @@ pub enum Likeness {
     Other,
 }
 
+/// Whether the file starts with that state of a segment, which takes no history to tell.
+pub fn has_mark_of(file: &File, meta: &SegmentMeta) -> Result<bool> {
+    Ok(mark_ending_at(file, meta.framing(), meta.len)? == Some(meta.mark))
+}
+
 pub fn compare(file: &Arc<File>, meta: &SegmentMeta, history: &History) -> Result<Likeness> {
-    if mark_ending_at(file, meta.framing(), meta.len)? == Some(meta.mark) {
+    if has_mark_of(file, meta)? {
         return Ok(Likeness::Same);
     }
     let Some(found) = Probe::of_file(file, &meta.name)? else { return Ok(Likeness::Partial) };

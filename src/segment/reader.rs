@@ -167,7 +167,9 @@ impl Segment {
         }
         let reason = match found {
             Some((file, Likeness::Partial)) => return Ok(file),
-            Some(_) => "the file is another store's, or from a copy that was written to since",
+            Some(_) => {
+                "the file is another store's, or from a copy that is too old or was written to"
+            }
             None if self.is_replaced()? => {
                 return Err(Error::Stale { path: self.backing.path.clone() });
             }

@@ -9,7 +9,7 @@ use super::config::Config;
 use super::open;
 use super::read::View;
 use super::version::Version;
-use crate::blocks::BlockFile;
+use crate::blocks::{BlockFile, BlockReader};
 use crate::disk::{Disk, File, Folder, TempName};
 use crate::error::{Error, Result, ResultExt};
 use crate::format::history::WriteId;
@@ -59,11 +59,16 @@ pub fn backup(
     let segments = version.segments.iter().zip(lengths);
     progress.expect(segments.clone().map(|(segment, len)| segment.meta.len - len).sum());
     let mut drafts = Vec::new();
-    for (segment, _) in segments.clone().filter(|(_, len)| *len == 0) {
-        let (copy, name) =
-            TempName::create(disk, Folder::Segments, names::draft(segment.meta.id()))?;
-        copy_rest(segment, &copy, 0, progress)?;
-        drafts.push(name);
+    for (segment, len) in segments.clone() {
+        if old.is_some() {
+            check_rest(segment, len, progress)?;
+        }
+        if len == 0 {
+            let (copy, name) =
+                TempName::create(disk, Folder::Segments, names::draft(segment.meta.id()))?;
+            copy_rest(segment, &copy, 0, progress)?;
+            drafts.push(name);
+        }
     }
     let has_run = |id| old.iter().flat_map(|old| &old.index.listed).any(|run| run.id == id);
     version.with_index(|| {
@@ -136,15 +141,15 @@ fn earlier_backup(view: &View, env: &Arc<Env>) -> Result<Option<Version>> {
     for (journal, end) in view.journals() {
         known.push(WriteId { seq: end.seq, ..journal.first });
     }
-    // In format 1 all writes have one epoch, so only the files tell.
-    let is_unproved = match old.segments.last().filter(|last| last.meta.mark.write.epoch == 0) {
-        Some(last) => match view.version.segment_at(last.meta.position()) {
-            Ok(at) => present_len(&old, &view.version.segments[at])? == 0,
-            Err(_) => true,
-        },
-        None => false,
+    // The files tell what the history has forgotten, and in format 1 all writes have one epoch.
+    let last = old.state.history.last();
+    let same = old.segments.last().map(|it| view.version.segment_at(it.meta.position()));
+    let is_start = match same {
+        Some(Ok(at)) => present_len(&old, &view.version.segments[at])? > 0,
+        Some(Err(_)) => false,
+        None => true,
     };
-    if is_unproved || !old.journals.is_empty() || !known.has(old.state.history.last()) {
+    if !(is_start || last.epoch != 0 && known.has(last)) || !old.journals.is_empty() {
         return refuse("it has been written to, is newer, or is too old to tell; make a new one");
     }
     Ok(Some(old))
@@ -168,6 +173,19 @@ fn present_len(old: &Version, segment: &Segment) -> Result<u64> {
     let can_end = copy.meta.len == segment.meta.len
         || disk.open_exclusive(Folder::Segments, &name)?.is_some();
     Ok(if is_start && can_end { copy.meta.len } else { 0 })
+}
+
+/// Damage must not take the place of the only sound copy.
+fn check_rest(segment: &Segment, start: u64, progress: &Progress) -> Result<()> {
+    if start == segment.meta.len {
+        return Ok(());
+    }
+    let mut blocks = BlockReader::new(segment.file()?, segment.framing(), start..segment.meta.len);
+    while let Some(block) = blocks.read()? {
+        block.body().map_err(|reason| Error::corrupt(segment.path(), block.offset, reason))?;
+        progress.advance(0)?;
+    }
+    Ok(())
 }
 
 fn copy_rest(segment: &Segment, copy: &File, start: u64, progress: &Progress) -> Result<()> {

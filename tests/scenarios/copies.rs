@@ -253,3 +253,52 @@ fn a_backup_never_mends_a_block_with_a_value_that_was_replaced_since() {
     assert_eq!(GzStore::open(&root).unwrap().get("key").unwrap(), None);
     assert_eq!(report.restored_bytes, 0);
 }
+
+/// A store, and a backup from more writers ago than it remembers.
+fn with_an_old_backup() -> (TempDir, TempDir) {
+    let (root, backup) = (folder(), folder());
+    let store = GzStore::open(&root).unwrap();
+    fill(&store, "early", 100, 0);
+    store.flush().and_then(|()| store.backup(&backup)).and_then(|()| store.close()).unwrap();
+    (0..130).for_each(|number| GzStore::open(&root).unwrap().put([number], "").unwrap());
+    (root, backup)
+}
+
+#[test]
+fn an_old_backup_mends_and_is_updated_but_never_with_damage() {
+    let (root, backup) = with_an_old_backup();
+    let (whole, sound) = (stored(&root), files(&backup));
+    let update = || GzStore::open_read_only(&root)?.update_backup(&backup, &Default::default());
+    let (segment, flip) = (segments(&root).remove(0), |bytes: &mut Vec<u8>| {
+        let at = bytes.len() - 500;
+        bytes[at] ^= 1;
+    });
+    edit(&segment, flip);
+    assert!(matches!(update(), Err(Error::Corrupt { .. })) && files(&backup) == sound);
+    edit(&segment, flip);
+
+    edit(&segment, |bytes| bytes[5000] ^= 1);
+    let report = Options::new().repair_from(&root, &backup, &Default::default()).unwrap();
+    assert!(report.lost.is_empty() && stored(&root) == whole);
+    update().unwrap();
+    assert!(stored(&backup) == whole);
+}
+
+#[test]
+fn a_segment_of_an_old_backup_does_not_roll_the_store_back() {
+    let (root, backup) = with_an_old_backup();
+    fs::copy(&segments(&backup)[0], &segments(&root)[0]).unwrap();
+    let found = GzStore::open_read_only(&root).and_then(|store| store.get([7]));
+    assert!(matches!(found, Err(Error::Corrupt { .. })), "{found:?}");
+}
+
+#[test]
+fn the_seal_of_a_backup_of_format_1_hides_no_loss() {
+    let (root, source) = (folder(), fixtures("backup-of-format-1"));
+    cp("-r", source.join("store"), &root);
+    // The block that follows the backup's last one has a newer value.
+    let seal_at = fs::metadata(&segments(source.join("backup"))[0]).unwrap().len() as usize - 61;
+    edit(&segments(&root)[0], |bytes| bytes[seal_at + 4] ^= 1);
+    let report = Options::new().repair_from(&root, source.join("backup"), &Default::default());
+    assert_eq!(report.unwrap().reverted, [b"a"]);
+}

@@ -116,7 +116,8 @@ pub fn assemble(env: &Arc<Env>, listed: Option<Manifest>, journals: &JournalFile
             let mut found = from_segments(env, files, Some(&listed.state), journals)?;
             let (state, last) = (&listed.state, found.manifest.state.history.last());
             let same_store = found.manifest.state.store_id == state.store_id;
-            let behind = same_store && state.history.has(last) && last != state.history.last();
+            // The history forgets old epochs, so an unknown write may be this store's too.
+            let behind = same_store && last.seq < state.history.last().seq;
             let usable = found.damage.is_none() && !behind;
             // The manifest lists a segment that a later one replaces. Compaction deleted that
             // segment, so someone has copied it in again.

@@ -134,6 +134,9 @@ pub fn repair(store: &Path, backup: Option<&Path>, console: Console) -> CommandR
         ("restored_bytes", report.restored_bytes.into()),
         ("set_aside", report.set_aside.iter().map(|path| path.to_string_lossy()).collect()),
     ])?;
+    if backup.is_some() && report.restored_bytes == 0 {
+        warn("nothing was taken from the backup: it mends only damage in segments that it has too");
+    }
     if report.keys_unknown {
         warn("other keys may be lost or reverted: their names went with the damage");
     }

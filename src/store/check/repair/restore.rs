@@ -12,7 +12,8 @@ use super::source::{FoundSegment, for_each_source};
 use crate::blocks::BlockReader;
 use crate::disk::{self, Disk, File, Folder, TempName};
 use crate::error::{Error, Result, ResultExt};
-use crate::format::names;
+use crate::format::block::Kind;
+use crate::format::{decode, legacy, names};
 use crate::progress::Progress;
 use crate::segment::Env;
 use crate::segment::probe::{self, Likeness, Probe};
@@ -32,7 +33,7 @@ pub fn restore(
     for name in probe::list(backup)? {
         match Probe::of(backup, &name)? {
             Some(probe) if probe.meta.mark.store_id == state.store_id => {
-                _ = copies.insert(probe.meta.id(), name)
+                _ = copies.insert(probe.meta.id(), probe.meta)
             }
             other => foreign |= other.is_some(),
         }
@@ -44,12 +45,15 @@ pub fn restore(
         )));
     }
     for_each_source(env, loaded, progress, |source, inspection| {
-        let Some(name) = copies.get(&source.meta.id()).filter(|_| !inspection.damage.is_empty())
+        let Some(meta) = copies.get(&source.meta.id()).filter(|_| !inspection.damage.is_empty())
         else {
             return Ok(());
         };
-        let copy = Arc::new(backup.open(Folder::Segments, &name.to_string())?);
-        if probe::compare(&copy, &source.meta, &state.history)? == Likeness::Other {
+        let copy = Arc::new(backup.open(Folder::Segments, &meta.name.to_string())?);
+        let has_grown = source.found.as_ref().map(|(_, own)| probe::has_mark_of(own, meta));
+        if has_grown.transpose()? != Some(true)
+            && probe::compare(&copy, &source.meta, &state.history)? == Likeness::Other
+        {
             return Ok(());
         }
         mend(&env.disk, &source, &inspection, &copy, report)
@@ -73,7 +77,10 @@ fn mend(
         let range = damage.bytes.start..damage.bytes.end.min(source.meta.len);
         let mut blocks = BlockReader::new(copy.clone(), source.meta.framing(), range);
         while let Some(block) = blocks.read_past_damage()? {
-            if block.body().is_ok() {
+            // Format 1 ended a backup with a seal, where the store has its next records.
+            let is_seal = block.head.kind == Kind::Mark
+                && decode::mark(block.content()).is_ok_and(|mark| legacy::is_sealed(&mark));
+            if block.body().is_ok() && (!is_seal || block.end() == source.meta.len) {
                 mended.write(block.offset, &block.bytes)?;
                 restored_bytes += block.bytes.len() as u64;
             }
