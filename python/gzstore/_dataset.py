@@ -4,28 +4,31 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NoReturn, overload
 
 from ._native import Positions, Reader
-from .errors import StaleError
+from .errors import Error
 
 Pair = tuple[bytes, bytes]
 
 
-class Stale:
-    """What a moment that is gone unpickles to. An error any earlier than its use would hang a Pool."""
+class Unopened:
+    """What a moment unpickles to if it does not open. An error any earlier than its use would hang a Pool."""
 
-    def __init__(self, message: str) -> None:
-        self._message = message
+    def __init__(self, error: Error) -> None:
+        self._error = error
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Stale, (self._message,)
+        return Unopened, (self._error,)
 
     def _refuse(self, *_: object) -> NoReturn:
-        raise StaleError(self._message)
+        raise self._error
 
     __getattr__ = __getitem__ = __iter__ = __len__ = __contains__ = _refuse
 
 
-def _restore(kind: "type[Dataset]", snapshot: Reader | Stale, prefix: bytes | str) -> "Dataset | Stale":
-    return snapshot if isinstance(snapshot, Stale) else kind(snapshot, prefix)
+def _restore(kind: "type[Dataset]", snapshot: Reader | Unopened, prefix: bytes | str) -> "Dataset | Unopened":
+    try:
+        return snapshot if isinstance(snapshot, Unopened) else kind(snapshot, prefix)
+    except Error as error:
+        return Unopened(error)
 
 
 class Dataset(Sequence[Pair]):

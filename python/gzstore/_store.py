@@ -8,11 +8,11 @@ from typing import Any, Literal
 
 from . import _native
 from ._bucket import Path, is_url, native_options, resolve
-from ._dataset import Dataset, Stale
+from ._dataset import Dataset, Unopened
 from ._native import ArrowTable, Batch, Reader, Writer
 from ._parts import COLUMNS, Part, text_columns
 from ._views import Items, Keys, Values
-from .errors import ArgumentError, StaleError
+from .errors import ArgumentError, Error
 
 Data = bytes | str
 Summary = dict[str, Any]
@@ -107,11 +107,11 @@ class Snapshot(_Reads):
         return _restore_snapshot, (self.path, self._options, self._save())
 
 
-def _restore_snapshot(path: str, options: dict[str, Any], saved: bytes) -> Snapshot | Stale:
+def _restore_snapshot(path: str, options: dict[str, Any], saved: bytes) -> Snapshot | Unopened:
     try:
         snapshot = Snapshot(path, (native_options(path, options), saved))
-    except StaleError as error:
-        return Stale(str(error))
+    except Error as error:
+        return Unopened(error)
     snapshot.path, snapshot._options = path, options
     return snapshot
 

@@ -12,17 +12,23 @@ def _encoded(member: Any) -> Any:
     return member.encode() if isinstance(member, str) else member
 
 
+def _as_bytes(members: Iterable[Any]) -> Set[Any]:
+    return members if isinstance(members, _Set) else set(map(_encoded, members))
+
+
 class _Set(Set[Any]):
     """The operations that look for the store's bytes in the other operand."""
 
     def __le__(self, other: Set[Any]) -> bool:
-        return super().__le__(set(map(_encoded, other))) if isinstance(other, Set) else NotImplemented
+        return super().__le__(_as_bytes(other)) if isinstance(other, Set) else NotImplemented
 
     def __sub__(self, other: Iterable[Any]) -> Set[Any]:
-        return super().__sub__(set(map(_encoded, other)))
+        return super().__sub__(_as_bytes(other))
 
     def __or__(self, other: Iterable[Any]) -> Set[Any]:
-        return super().__or__(set(map(_encoded, other)))
+        return super().__or__(_as_bytes(other))
+
+    __ror__ = __or__
 
 
 class Keys(_Set, KeysView[Any]):  # type: ignore[misc]

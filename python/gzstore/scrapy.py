@@ -70,7 +70,7 @@ class CacheStorage:
             "status": response.status,
             "protocol": response.protocol,
             "headers": headers,
-            "flags": response.flags,
+            "flags": [flag for flag in response.flags if flag != "cached"],
             "class": next(
                 kind.__name__ for kind in type(response).__mro__ if vars(http).get(kind.__name__) is kind
             ),

@@ -131,9 +131,27 @@ pub fn call_back<T>(work: impl FnOnce(Python<'_>) -> PyResult<T>) -> PyResult<T>
     may_run.then(|| Python::try_attach(work)).flatten().unwrap_or_else(exiting)
 }
 
-/// Lets the callbacks of daemon threads end, and the requests that a scan has made ahead of need.
-#[pyfunction]
-pub fn end_callbacks(py: Python<'_>) {
-    EXITING.get_or_init(|| thread::current().id());
-    py.detach(|| wait_for_none(&CALLBACKS, Duration::from_secs(5)));
+/// An exit handler that lets the callbacks under way end, such as a scan's requests ahead of need. It
+/// does so as it is freed, which is after all other handlers.
+#[pyclass(frozen)]
+#[derive(Default)]
+pub struct EndCallbacks(OnceLock<()>);
+
+#[pymethods]
+impl EndCallbacks {
+    fn __call__(&self) {
+        self.0.get_or_init(|| ());
+    }
+}
+
+impl Drop for EndCallbacks {
+    fn drop(&mut self) {
+        // A child of `multiprocessing` frees its handlers without calling them.
+        if self.0.get().is_some() {
+            EXITING.get_or_init(|| thread::current().id());
+            Python::try_attach(|py| {
+                py.detach(|| wait_for_none(&CALLBACKS, Duration::from_secs(30)))
+            });
+        }
+    }
 }

@@ -52,7 +52,7 @@ mod _native {
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
         crate::calls::watch_forks();
-        let end_callbacks = wrap_pyfunction!(crate::calls::end_callbacks, module)?;
+        let end_callbacks = crate::calls::EndCallbacks::default();
         module.py().import("atexit")?.call_method1("register", (end_callbacks,)).map(drop)
     }
 }

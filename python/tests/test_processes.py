@@ -71,6 +71,7 @@ def test_a_pickle_is_stale_once_another_store_has_the_folder():
         store["a"] = "1"
     saved = pickle.dumps(gzstore.open("store", "r").snapshot())
     shutil.rmtree("store")
+    pytest.raises(gzstore.DiskError, list, pickle.loads(saved))
     with gzstore.open("store") as store:
         store["b"] = "2"
     pytest.raises(gzstore.StaleError, list, pickle.loads(saved))
@@ -200,3 +201,17 @@ def test_workers_read_each_record_once_from_the_parts(store):
     store.clear()
     with multiprocessing.get_context("spawn").Pool(2) as pool:
         assert len(parts) > 3 and sorted(sum(pool.map(keys_of, parts), [])) == keys
+
+
+def test_a_thread_can_write_for_an_exit_handler_from_before_the_import():
+    script = """
+import atexit, threading
+go = threading.Event()
+worker = threading.Thread(target=lambda: go.wait() and store.modify("a", lambda _: "1"), daemon=True)
+atexit.register(lambda: go.set() or worker.join())
+import gzstore
+store = gzstore.open("store")
+worker.start()
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=60)
+    assert gzstore.open("store") == {b"a": b"1"}

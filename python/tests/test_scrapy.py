@@ -72,7 +72,7 @@ def test_a_response_keeps_its_class_encoding_and_flags(tmp_path):
     spider = SimpleNamespace(name="a", crawler=SimpleNamespace(request_fingerprinter=RequestFingerprinter()))
     cache, request = CacheStorage(Settings({"HTTPCACHE_DIR": str(tmp_path)})), Request("http://a.test/")
     cache.open_spider(spider)
-    response = HtmlResponse(request.url, body="я", encoding="koi8-r", flags=["cut"])
+    response = HtmlResponse(request.url, body="я", encoding="koi8-r", flags=["cut", "cached"])
     cache.store_response(spider, request, response)
     found = cache.retrieve_response(spider, request)
     cache.close_spider(spider)

@@ -71,6 +71,11 @@ impl Grep {
         Ok(found)
     }
 
+    /// No empty line follows the carriage return of a CRLF.
+    fn matches_alone(&self, line: &[u8]) -> bool {
+        self.0.find(line).is_some_and(|first| first.start() < line.len() || !line.ends_with(b"\r"))
+    }
+
     fn search_text(&self, text: &[u8], enough: usize, found: &mut Vec<u8>) {
         let line_at = |at: usize| -> Range<usize> {
             let start = memchr::memrchr(b'\n', &text[..at]).map_or(0, |before| before + 1);
@@ -85,8 +90,7 @@ impl Grep {
                 line = line_at(first.start());
                 (is_match, is_line_by_line) = (first.end() <= line.end, first.end() > line.end);
             }
-            let bare = || text[line.clone()].strip_suffix(b"\r").unwrap_or(&text[line.clone()]);
-            if line.start < text.len() && (is_match || self.0.is_match(bare())) {
+            if line.start < text.len() && (is_match || self.matches_alone(&text[line.clone()])) {
                 found.extend_from_slice(&text[line.clone()]);
                 found.push(b'\n');
             }

@@ -37,7 +37,7 @@ pub fn read(text: Text<'_>, key_field: &Arc<str>, emit: Emit<'_>) -> Result<()> 
     while let Some(first) = stream.skip_separators() {
         // A crawler that was killed and run again has started another array.
         if first == b'['
-            && stream.lacks_comma
+            && (stream.lacks_comma || stream.input.peek(3).starts_with(b"[\n{"))
             && let Some(cut) = stream.abandon_array()
         {
             emit(cut)?;

@@ -262,19 +262,3 @@ fn stats_and_compaction_notice_a_missing_segment() {
         (Err(Error::Corrupt { .. }), Err(Error::Corrupt { .. }))
     ));
 }
-
-#[test]
-fn no_segment_is_rewritten_while_retain_keeps_its_room_taken() {
-    let root = folder();
-    let store = Options::new().threads(0).segment_size(200_000).open(&root).unwrap();
-    (0..20_000).for_each(|number| store.put(format!("{number:05}"), noise(number, 200)).unwrap());
-    store.flush().unwrap();
-    let first = segments(&root).remove(0);
-    let keep = |key: &[u8], _: &_| {
-        let is_last = key == b"19999";
-        assert!(!is_last || store.flush().is_ok() && first.exists());
-        is_last
-    };
-    assert_eq!(store.retain(keep).unwrap(), 19_999);
-    assert!(!first.exists());
-}

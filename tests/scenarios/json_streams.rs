@@ -162,7 +162,8 @@ fn an_array_that_is_cut_short_gives_its_whole_elements_and_says_so() {
     for text in [
         "[\n{\"id\":1},\n{\"id\":2},\n",
         "[{\"id\":1},{\"id\":2},{\"id\":3",
-        "[\n{\"id\":1}[\n{\"id\":2}\n]",
+        "[{\"id\":1}[{\"id\":2}]",
+        "[\n{\"id\":1},\n[\n{\"id\":2}\n]",
     ] {
         let (records, rejections) = read_lines(text);
         assert_eq!(keys(&records), "1 2");

@@ -241,3 +241,21 @@ fn a_reader_that_has_used_other_threads_can_be_forked() {
         }
     }
 }
+
+#[test]
+#[ignore = "needs root"]
+fn as_root_on_a_mounted_disk_that_is_short_no_segment_is_rewritten_while_retain_pins_it() {
+    let root = folder();
+    let _mounted = Tmpfs::mount(root.path(), "8m");
+    let store = Options::new().threads(0).segment_size(200_000).open(&root).unwrap();
+    (0..20_000).for_each(|number| store.put(format!("{number:05}"), noise(number, 200)).unwrap());
+    store.flush().unwrap();
+    let first = segments(&root).remove(0);
+    let keep = |key: &[u8], _: &_| {
+        let is_last = key == b"19999";
+        assert!(!is_last || store.flush().is_ok() && first.exists());
+        is_last
+    };
+    assert_eq!(store.retain(keep).unwrap(), 19_999);
+    assert!(!first.exists());
+}

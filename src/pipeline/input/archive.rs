@@ -44,7 +44,7 @@ pub fn for_each_member(
 ) -> Result<()> {
     let reject = |path: &Path, reason| Item::Rejected(Origin::file(path).reject(reason));
     let damaged = |cause: io::Error| reject(path, format!("the rest cannot be read: {cause:.200}"));
-    let mut archive = tar::Archive::new(Tail { input, zeros: 0 });
+    let (mut archive, mut end) = (tar::Archive::new(input.take(u64::MAX)), 0);
     // Archives that were joined have zeros between them.
     archive.set_ignore_zeros(true);
     let entries = match archive.entries() {
@@ -57,6 +57,8 @@ pub fn for_each_member(
             Err(cause) => return emit(damaged(cause)),
         };
         let (kind, written) = (entry.header().entry_type(), entry.path_bytes().into_owned());
+        let len = if kind.is_gnu_sparse() { 0 } else { entry.size() };
+        end = entry.raw_file_position().saturating_add(len);
         let parts = written.split(|&byte| byte == b'/').filter(|part| !matches!(*part, [] | b"."));
         let name = Vec::from_iter(parts).join(&b'/');
         if kind.is_dir()
@@ -74,25 +76,11 @@ pub fn for_each_member(
             emit(reject(&path.join(&*String::from_utf8_lossy(&name)), reason.into()))?;
         }
     }
-    if archive.into_inner().zeros < HEADER_LEN {
+    // A block of zeros follows the last file's padding.
+    if (u64::MAX - archive.into_inner().limit()).saturating_sub(end) < HEADER_LEN as u64 {
         return emit(reject(path, "the archive lacks its end, so it may be cut short".into()));
     }
     Ok(())
-}
-
-/// Counts the zeros that the input has ended in so far.
-struct Tail<R> {
-    input: R,
-    zeros: usize,
-}
-
-impl<R: Read> Read for Tail<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.input.read(buffer)?;
-        let zeros = buffer[..count].iter().rev().take_while(|&&byte| byte == 0).count();
-        self.zeros = if zeros == count { self.zeros.saturating_add(zeros) } else { zeros };
-        Ok(count)
-    }
 }
 
 /// Fails where an archive ends inside a file, which must not pass for a short one.

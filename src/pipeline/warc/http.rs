@@ -82,10 +82,15 @@ pub fn decode<'a>(coding: &str, body: Box<dyn Read + 'a>) -> io::Result<Box<dyn 
                 Box::new(ZlibDecoder::new(body))
             }
             // Some servers leave out zlib's wrapper.
-            _ => Box::new(Exact(DeflateDecoder::new(body), |it| Ok(it.get_mut().peek(1).len()))),
+            _ => Box::new(Unchecked::new(DeflateDecoder::new(body), |decoder, len| {
+                // They may keep its checksum.
+                decoder.get_mut().peek(5).len() <= if len > 0 { 4 } else { 0 }
+            })),
         },
         // Its second read at the end fails if there is more input.
-        "br" => Box::new(Exact(Decompressor::new(body, 16 << 10), |it| it.read(&mut [0]))),
+        "br" => Box::new(Unchecked::new(Decompressor::new(body, 16 << 10), |decoder, len| {
+            len > 0 || decoder.read(&mut [0]).is_ok()
+        })),
         "zstd" => Box::new(zstd::Decoder::with_buffer(body)?),
         _ => return Err(io::Error::other(format!("the coding {coding:.40?} is unknown"))),
     })
@@ -110,16 +115,27 @@ impl<R: Read> Read for GzipMembers<R> {
     }
 }
 
-/// A decoder of a coding without magic or checksum, and a count of the input that it has left. A body
-/// that a crawler has decoded already can pass for that coding, but hardly ends where it does.
-struct Exact<D>(D, fn(&mut D) -> io::Result<usize>);
+/// Decodes a coding without magic or checksum. A body that a crawler has decoded already can pass for
+/// one, but not for long, and hardly ends where the coding does.
+struct Unchecked<D> {
+    decoder: D,
+    len: u64,
+    may_end: fn(&mut D, u64) -> bool,
+}
 
-impl<D: Read> Read for Exact<D> {
+impl<D> Unchecked<D> {
+    fn new(decoder: D, may_end: fn(&mut D, u64) -> bool) -> Self {
+        Self { decoder, len: 0, may_end }
+    }
+}
+
+impl<D: Read> Read for Unchecked<D> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        match self.0.read(buffer) {
-            Ok(0) if buffer.is_empty() || self.1(&mut self.0).is_ok_and(|left| left == 0) => Ok(0),
+        match self.decoder.read(buffer) {
+            read if self.len >= 1024 || buffer.is_empty() => read,
+            Ok(0) if (self.may_end)(&mut self.decoder, self.len) => Ok(0),
             Ok(0) | Err(_) => Err(io::Error::other("the body is not in its coding")),
-            read => read,
+            read => read.inspect(|&count| self.len += count as u64),
         }
     }
 }

@@ -30,10 +30,14 @@ impl Maintenance {
 
     /// Reclaims dead space if there is enough.
     pub(super) fn reclaim_if_due(&self, schedule: &mut Schedule) -> Result<()> {
-        if !self.writer.settings.auto_compact || self.pauses.load(SeqCst) > 0 {
+        if !self.writer.settings.auto_compact {
             return Ok(());
         }
         let plan = self.plan(Scope::Background);
+        let all_bytes = plan.segments.iter().map(|meta| meta.len).sum();
+        if self.pauses.load(SeqCst) > 0 && self.writer.require_room(all_bytes).is_err() {
+            return Ok(());
+        }
         let groups = plan.background_groups(self.writer.tuning.min_dead_bytes, &schedule.damaged);
         let overdue = plan.is_overdue();
         let go_on =

@@ -46,7 +46,7 @@ impl Drop for Fence<'_> {
     }
 }
 
-/// While this lives, no background compaction starts.
+/// While this lives, background compaction starts only if the disk has room for the store twice.
 pub struct Pause<'a>(&'a Maintenance);
 
 impl Drop for Pause<'_> {

@@ -81,6 +81,7 @@ fn grep_matches_within_lines_and_prints_them_as_text() {
     shell.run("grep s ^$", 1);
     shell.store("crlf").put("k", "x\r\ny\r\na,b\r\n").unwrap();
     assert_eq!(lines(shell.run("grep crlf --lines ^[^,]*$", 0)).len(), 2);
+    assert_eq!(lines(shell.run(r"grep crlf --lines [xy]\s+", 0)).len(), 2);
     assert!(shell.run("grep s (", 2).err.contains("unclosed group"));
 }
 

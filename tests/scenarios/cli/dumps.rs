@@ -125,7 +125,7 @@ fn an_archive_is_a_folder() {
 
 #[test]
 fn a_file_that_an_archive_ends_in_is_not_stored() {
-    let shell = Shell::with(&[("in/a", b"whole"), ("in/b", &noise(0, 5000))]);
+    let shell = Shell::with(&[("in/a", &[0; 512]), ("in/b", &noise(0, 5000))]);
     shell.script("tar -cf - -C in a b | head -c 4000 >cut.tar", 0);
     assert!(shell.run("ingest s cut.tar", 1).err.contains("cut short"));
     assert_eq!(keys(&shell, "s"), "a");

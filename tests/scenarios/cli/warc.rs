@@ -57,6 +57,7 @@ fn a_page_is_stored_as_a_browser_gets_it_however_it_was_sent_and_packed() {
         ),
         ("Content-Encoding: deflate\r\n", zlib.clone()),
         ("Content-Encoding: deflate\r\n", zlib[2..zlib.len() - 4].into()),
+        ("Content-Encoding: deflate\r\n", zlib[2..].into()),
         ("Content-Encoding: zstd, gzip\r\n", pack("gzip", &pack("zstd", &html))),
     ];
     let records = Vec::from_iter(sent.iter().enumerate().map(|(number, (headers, body))| {
