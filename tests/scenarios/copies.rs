@@ -302,3 +302,17 @@ fn the_seal_of_a_backup_of_format_1_hides_no_loss() {
     let report = Options::new().repair_from(&root, source.join("backup"), &Default::default());
     assert_eq!(report.unwrap().reverted, [b"a"]);
 }
+
+#[test]
+fn blocks_that_a_killed_writer_left_in_a_backup_are_not_restored() {
+    let (root, backup) = (folder(), folder());
+    session(&root, |store| store.put("key", "first").unwrap());
+    GzStore::open_read_only(&root).unwrap().backup(&backup).unwrap();
+    let shared_len = fs::metadata(&segments(&root)[0]).unwrap().len() as usize;
+    session(&backup, |store| store.put("key", "the backup's").unwrap());
+    edit(&segments(&backup)[0], |bytes| bytes.truncate(bytes.len() - 20));
+    session(&root, |store| store.put("other", noise(0, 1000)).unwrap());
+    edit(&segments(&root)[0], |bytes| bytes.truncate(shared_len));
+    Options::new().repair_from(&root, &backup, &Default::default()).unwrap();
+    assert_eq!(GzStore::open(&root).unwrap().get("key").unwrap().unwrap(), b"first");
+}

@@ -57,7 +57,11 @@ pub fn for_each_member(
             Err(cause) => return emit(damaged(cause)),
         };
         let (kind, written) = (entry.header().entry_type(), entry.path_bytes().into_owned());
-        let len = if kind.is_gnu_sparse() { 0 } else { entry.size() };
+        let len = if kind.is_gnu_sparse() {
+            entry.header().entry_size().unwrap_or(0)
+        } else {
+            entry.size()
+        };
         end = entry.raw_file_position().saturating_add(len);
         let parts = written.split(|&byte| byte == b'/').filter(|part| !matches!(*part, [] | b"."));
         let name = Vec::from_iter(parts).join(&b'/');

@@ -56,7 +56,7 @@ pub fn restore(
         {
             return Ok(());
         }
-        mend(&env.disk, &source, &inspection, &copy, report)
+        mend(&env.disk, &source, &inspection, (&copy, meta.len), report)
     })
 }
 
@@ -64,7 +64,7 @@ fn mend(
     disk: &Disk,
     source: &FoundSegment,
     inspection: &Inspection,
-    copy: &Arc<File>,
+    (copy, marked_len): (&Arc<File>, u64),
     report: &mut RepairReport,
 ) -> Result<()> {
     let draft = names::draft(disk::new_id());
@@ -74,7 +74,8 @@ fn mend(
     }
     let mut restored_bytes = 0;
     for damage in &inspection.damage {
-        let range = damage.bytes.start..damage.bytes.end.min(source.meta.len);
+        // What follows the copy's last mark may have been written to the copy.
+        let range = damage.bytes.start..damage.bytes.end.min(source.meta.len).min(marked_len);
         let mut blocks = BlockReader::new(copy.clone(), source.meta.framing(), range);
         while let Some(block) = blocks.read_past_damage()? {
             // Format 1 ended a backup with a seal, where the store has its next records.
