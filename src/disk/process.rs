@@ -73,6 +73,6 @@ fn count_forks() {
         }
     }
     static REGISTERED: std::sync::Once = std::sync::Once::new();
-    // SAFETY: the handler only changes atomics and closes descriptors, which is allowed in a child of any process.
+    // SAFETY: the handler only changes atomics and closes descriptors, as any child may.
     REGISTERED.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(in_child)) });
 }

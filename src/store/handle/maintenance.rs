@@ -154,8 +154,8 @@ impl GzStore {
     /// Brings an earlier [`backup`](Self::backup) up to date by copying only what it lacks, or makes
     /// a new one.
     ///
-    /// The earlier one stays whole while new segments are checked and copied, and if one is damaged. If the short last step is
-    /// interrupted, the folder refuses to open until this has run again.
+    /// The earlier one stays whole while new segments are checked and copied, and if one is damaged.
+    /// If the short last step is interrupted, the folder refuses to open until this has run again.
     ///
     /// # Errors
     /// [`InvalidArgument`](crate::Error::InvalidArgument) if the folder is another store, or has a write
